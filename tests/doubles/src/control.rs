@@ -14,9 +14,12 @@ use std::ffi::{CStr, CString, c_char};
 /// | `no_peers` | the devices cannot reach each other |
 /// | `nccl_status` | the state of every communicator: 6 is a failed peer, and 7 one that never answers |
 /// | `nccl_stuck` | collectives do not finish until their communicator is aborted |
+/// | `full_queue` | recording an event blocks for as long as a collective is stuck |
+/// | `process_is_ending` | asking about an event finds the driver shut down |
 /// | `capacity` | the bytes on each device, in place of 80 GiB |
 /// | `architecture` | that of the devices that are opened from now on, in place of 90 |
 /// | `refuse_modules` | no module has code for the devices |
+/// | `no_room_for_modules` | loading a module runs out of memory |
 #[unsafe(no_mangle)]
 unsafe extern "C" fn double_set(name: *const c_char, value: u64) {
     // SAFETY: the tests pass a C string.

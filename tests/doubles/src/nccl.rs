@@ -20,6 +20,10 @@ pub struct State {
 }
 
 impl State {
+    pub fn is_stuck(&self) -> bool {
+        self.stuck.is_some()
+    }
+
     /// Whether this point lies behind a collective that is stuck.
     pub fn holds_up(&self, clock: &Clock) -> bool {
         self.stuck.as_ref().is_some_and(|stuck| clock.covers(stuck))

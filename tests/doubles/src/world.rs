@@ -14,6 +14,8 @@ use std::{
     collections::{BTreeMap, HashMap},
     mem,
     sync::{Arc, LazyLock, Mutex, MutexGuard},
+    thread,
+    time::{Duration, Instant},
 };
 
 /// Work on a stream. It may run many times, if it is captured.
@@ -65,6 +67,23 @@ pub fn world() -> MutexGuard<'static, World> {
     WORLD.lock().unwrap()
 }
 
+/// Blocks while the streams' queues are full, as the driver does. Other threads' calls go on meanwhile.
+fn world_with_room() -> MutexGuard<'static, World> {
+    let start = Instant::now();
+    loop {
+        let mut world = world();
+        if !(world.is_set("full_queue") && world.nccl.is_stuck()) {
+            return world;
+        }
+        if start.elapsed() > Duration::from_secs(30) {
+            world.violation("nothing ended the collective that keeps the queue full");
+            return world;
+        }
+        drop(world);
+        thread::sleep(Duration::from_millis(1));
+    }
+}
+
 /// A call that was told to fail.
 pub struct Failure;
 
@@ -103,7 +122,7 @@ impl Injected for cufft_sys::cufftResult {
 }
 
 pub fn call<T>(name: &'static str, body: impl FnOnce(&mut World) -> T) -> Result<T, Failure> {
-    let mut world = world();
+    let mut world = if name == "cuEventRecord" { world_with_room() } else { world() };
     *world.calls.entry(name).or_default() += 1;
     world.current_call = name;
     if let Some(countdown @ 1..) = world.settings.get_mut("fail_call") {

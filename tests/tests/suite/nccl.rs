@@ -20,6 +20,9 @@ on_double!(
     a_silent_rank_ends_in_an_error_at_every_wait,
     a_failure_that_nccl_reports_is_heard_even_after_a_drop,
     joining_ends_when_a_rank_never_comes,
+    the_time_limit_frees_a_caller_that_a_full_queue_blocks,
+    downloads_that_fail_after_an_abort_keep_no_pinned_memory,
+    the_watch_aborts_nothing_while_the_process_ends,
 );
 
 /// Rank `r` has `seed(r) * [1, 2, 3, 4]`, and there are two ranks.
@@ -175,6 +178,38 @@ fn joining_ends_when_a_rank_never_comes() -> Outcome {
     Ok(stream.synchronize()?)
 }
 
+fn the_time_limit_frees_a_caller_that_a_full_queue_blocks() -> Outcome {
+    let (stream, communicator) = (stream(), mirrored(0, Duration::from_millis(50))?);
+    for setting in ["finish_at_once", "nccl_stuck", "full_queue"] {
+        double::set(setting, 1);
+    }
+    assert_refused(add_up(&communicator, &stream), &["within 50ms"]);
+    Ok(())
+}
+
+fn downloads_that_fail_after_an_abort_keep_no_pinned_memory() -> Outcome {
+    let (stream, communicator) = (stream(), mirrored(0, LONG)?);
+    let x = add_up(&communicator, &stream)?;
+    double::set("nccl_status", 6);
+    wait_until(|| double::calls("ncclCommAbort") == 1);
+    let download = || {
+        assert_refused(x.to_vec(&stream), &["ncclRemoteError"]);
+        double::calls("cuMemHostAlloc")
+    };
+    assert_eq!([download(); 3], [download(), download(), download()]);
+    Ok(())
+}
+
+fn the_watch_aborts_nothing_while_the_process_ends() -> Outcome {
+    let (stream, communicator) = (stream(), mirrored(0, LONG)?);
+    add_up(&communicator, &stream)?;
+    double::set("process_is_ending", 1);
+    let (aborts, before) = (|| double::calls("ncclCommAbort"), double::calls("cuEventQuery"));
+    wait_until(|| aborts() > 0 || double::calls("cuEventQuery") > before + 6);
+    assert_eq!(aborts(), 0);
+    Ok(())
+}
+
 const RANK: &str = "CUDA_SAFE_TEST_RANK";
 const MEETING: &str = "CUDA_SAFE_TEST_MEETING";
 
@@ -227,7 +262,11 @@ macro_rules! on_two_ranks {
     )*};
 }
 
-on_two_ranks!(two_processes_agree_on_every_operation, a_rank_that_dies_gives_the_other_an_error);
+on_two_ranks!(
+    two_processes_agree_on_every_operation,
+    a_rank_that_dies_gives_the_other_an_error,
+    a_rank_that_stays_silent_runs_out_the_time_limit
+);
 
 fn two_processes_agree_on_every_operation(communicator: Communicator) -> Outcome {
     every_operation(&communicator, |rank| [1.0, 10.0][rank])?;
@@ -260,4 +299,21 @@ fn a_rank_that_dies_gives_the_other_an_error(communicator: Communicator) -> Outc
     drop(communicator);
     assert_eq!(Buffer::from_slice(&stream, &[1u8])?.to_vec(&stream)?, [1]);
     Ok(stream.device().trim()?)
+}
+
+fn a_rank_that_stays_silent_runs_out_the_time_limit(communicator: Communicator) -> Outcome {
+    let stream = stream();
+    assert_eq!(add_up(&communicator, &stream)?.to_vec(&stream)?, [2.0; 4]);
+    let given_up = Path::new(&env::var(MEETING)?).join("given-up");
+    if communicator.rank() == 1 {
+        // It keeps its connections open, so NCCL sees nothing wrong.
+        wait_until(|| given_up.exists());
+        return Ok(());
+    }
+    let outcome = add_up(&communicator, &stream).and_then(|x| x.to_vec(&stream));
+    fs::write(given_up, [])?;
+    assert_refused(outcome, &["all_reduce_in_place", "did not answer within 8s"]);
+    drop(communicator);
+    assert_eq!(Buffer::from_slice(&stream, &[1u8])?.to_vec(&stream)?, [1]);
+    Ok(())
 }

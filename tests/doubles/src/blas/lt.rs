@@ -20,6 +20,10 @@ type Attributes = [u64; 64];
 #[derive(Clone, Copy)]
 struct Layout(cudaDataType, i64, i64, i64);
 
+fn bias_address(operation: &Attributes) -> u64 {
+    operation[Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER.0 as usize]
+}
+
 fn activate(epilogue: Epilogue, x: f64) -> f64 {
     match Epilogue(epilogue.0 & !Epilogue::CUBLASLT_EPILOGUE_BIAS.0) {
         Epilogue::CUBLASLT_EPILOGUE_RELU => x.max(0.0),
@@ -51,9 +55,10 @@ exports! {
         handle: cublasHandle_t, operation: &Attributes, a: &Layout, b: &Layout, c: &Layout, d: &Layout,
         preference: &Attributes, wanted: i32, result: &mut cublasLtMatmulHeuristicResult_t, found: &mut i32,
     ) {
-        // The algorithm is the three alignments that it relies on.
+        // The algorithm is the alignments that it relies on: three that it is told, and that of the bias it sees.
         let first = Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES.0 as usize;
         result.algo.data[..3].copy_from_slice(&preference[first..first + 3]);
+        result.algo.data[3] = 1 << (bias_address(operation) | 256).trailing_zeros();
         let fits = |(&Layout(data, _, _, ld), alignment): (&Layout, u64)| {
             ((ld * Type(data).size()) as u64 | alignment).is_multiple_of(16)
         };
@@ -63,9 +68,10 @@ exports! {
     fn cublasLtMatmul(
         handle: cublasHandle_t, operation: &Attributes, alpha: Pointer, a: Pointer, a_layout: &Layout, b: Pointer,
         b_layout: &Layout, beta: Pointer, c: Pointer, c_layout: &Layout, d: Pointer, d_layout: &Layout,
-        alignments: &[u64; 3], workspace: u64, bytes: usize, stream: cudaStream_t,
+        alignments: &[u64; 4], workspace: u64, bytes: usize, stream: cudaStream_t,
     ) {
-        if c != d || [a, b, c].iter().zip(alignments).any(|(address, alignment)| address % alignment != 0) {
+        let addresses = [a, b, c, bias_address(operation)];
+        if c != d || addresses.iter().zip(alignments).any(|(address, alignment)| address % alignment != 0) {
             return Err(world.blas_violation("the algorithm was chosen for other operands"));
         }
         let get = |attribute: Attribute| operation[attribute.0 as usize];
@@ -90,7 +96,7 @@ exports! {
             other => cudaDataType(other as u32),
         };
         let bias = (epilogue.0 & Epilogue::CUBLASLT_EPILOGUE_BIAS.0 != 0)
-            .then(|| Type(bias_type).vector(get(Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER), c_layout.1, 1));
+            .then(|| Type(bias_type).vector(bias_address(operation), c_layout.1, 1));
         world.enqueue(stream, move |run| {
             run.touch(workspace, bytes, 256, true)?;
             let (mut alpha, beta) = (alpha.value(run)?, beta.value(run)?);

@@ -33,6 +33,9 @@ exports! {
         if world.is_set("refuse_modules") {
             return Err(CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU);
         }
+        if world.is_set("no_room_for_modules") {
+            return Err(CUresult::CUDA_ERROR_OUT_OF_MEMORY);
+        }
         let (handle, device) = (world.new_handle(), world.device()?);
         let global = world.memory.allocate(16, Some(device));
         world.memory.allocations.get_mut(&global).unwrap().is_module = true;

@@ -75,6 +75,9 @@ exports! {
         world.wait_for(&clock);
     }
     fn cuEventQuery(event: CUevent) {
+        if world.is_set("process_is_ending") {
+            return Err(CUresult::CUDA_ERROR_DEINITIALIZED);
+        }
         let (_, clock) = world.event(event)?;
         world.query(&clock)?;
     }

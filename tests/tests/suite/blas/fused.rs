@@ -18,7 +18,7 @@ sweeps! {
         (super::E5m2, super::E4m3, cuda_safe::bf16)]: matmul_fp8;
 }
 
-on_both!(the_epilogue_runs_even_if_there_is_no_product);
+on_both!(the_epilogue_runs_even_if_there_is_no_product, a_bias_that_is_less_aligned_gets_an_algorithm_of_its_own);
 on_double!(operands_are_padded_where_there_is_no_algorithm_for_them, an_algorithm_is_chosen_once_for_each_shape);
 
 struct Finish<T> {
@@ -98,6 +98,20 @@ fn the_epilogue_runs_even_if_there_is_no_product() -> Outcome {
         blas::matmul(&stream, zero, a, a, one, &mut c, epilogue)?;
         blas::matmul(&stream, 2.0, a.block(.., ..0)?, a.block(..0, ..)?, 1.0, &mut c, epilogue)?;
         assert_eq!(c.to_vec(&stream)?, vec![9.0; n * n]);
+    }
+    Ok(())
+}
+
+fn a_bias_that_is_less_aligned_gets_an_algorithm_of_its_own() -> Outcome {
+    let (stream, numbers) = (stream(), Vec::from_iter((0..65u8).map(f32::from)));
+    let (a, bias) = (Matrix::from_row_major(&stream, 64, 64, &[1.0f32; 4096])?, Buffer::from_slice(&stream, &numbers)?);
+    // With an output that is as little aligned as can be, the two calls differ in nothing but the bias.
+    let mut storage = Buffer::zeros(&stream, 4097)?;
+    let mut c = storage.as_slice_mut().strided(1, [64, 64], [64, 1])?;
+    for first in [0, 1] {
+        let epilogue = Epilogue::new().add_to_rows(bias.slice(first..first + 64)?.into_vector());
+        blas::matmul(&stream, 1.0, &a, &a, 0.0, &mut c, epilogue)?;
+        assert!(c.to_vec(&stream)? == Vec::from_iter((0..4096).map(|index| 64.0 + numbers[first + index % 64])));
     }
     Ok(())
 }

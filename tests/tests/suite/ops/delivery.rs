@@ -7,9 +7,13 @@ use cuda_safe::{
 };
 use cuda_safe_kernels::*;
 use cuda_safe_tests::{Outcome, assert_refused, double, harness, on_double, stream};
-use std::process::Command;
+use std::{env, process::Command};
 
-on_double!(a_family_is_loaded_once_and_only_when_used, a_refused_fatbin_gives_way_to_nvrtc);
+on_double!(
+    a_family_is_loaded_once_and_only_when_used,
+    a_refused_fatbin_gives_way_to_nvrtc,
+    running_out_of_memory_is_not_taken_for_missing_kernels
+);
 
 fn a_family_is_loaded_once_and_only_when_used() -> Outcome {
     let stream = stream();
@@ -46,6 +50,18 @@ fn with_neither_the_error_says_what_to_install() {
         assert_refused(result, &["tanh_in_place", "unary.cu", "Install NVRTC", "libnvrtc"]);
         Ok(())
     });
+}
+
+fn running_out_of_memory_is_not_taken_for_missing_kernels() -> Outcome {
+    let stream = stream();
+    let mut a = Buffer::<f32>::zeros(&stream, 4)?;
+    double::set("no_room_for_modules", 1);
+    assert!(ops::tanh_in_place(&stream, &mut a).is_err_and(|error| error.is_out_of_memory()));
+    // SAFETY: the test has this process to itself.
+    unsafe { env::set_var("CUDA_SAFE_KERNELS", "nvrtc") };
+    assert!(ops::tanh_in_place(&stream, &mut a).is_err_and(|error| error.is_out_of_memory()));
+    double::set("no_room_for_modules", 0);
+    Ok(ops::tanh_in_place(&stream, &mut a)?)
 }
 
 fn compile_every_family() -> Outcome {
