@@ -34,18 +34,27 @@ fn against_our_launch(stream: &Stream, baseline: Round<'_>) -> Result<Figures> {
     Ok(Figures::times(compare(ROUNDS, [&mut || host_time(&mut launch, wait(stream)), baseline])?))
 }
 
+/// A round of launches through the driver alone.
+pub fn raw_launches(stream: &Stream) -> Result<impl FnMut() -> Result<f64>> {
+    let (kernel, buffer) =
+        (Module::from_ptx(stream.device(), PTX)?.kernel("three")?, Buffer::<f32>::zeros(stream, 768)?);
+    Ok(move || {
+        let (function, raw, mut addresses) =
+            (kernel.raw(), stream.raw()?, [0, 1024, 2048].map(|offset| buffer.as_view().address() + offset));
+        let launch = || {
+            let mut parameters: [*mut c_void; 3] = addresses.each_mut().map(|address| ptr::from_mut(address).cast());
+            // SAFETY: the kernel takes three pointers, and follows none. The calls above left the context current.
+            Ok(unsafe {
+                cuLaunchKernel(function, 1, 1, 1, 256, 1, 1, 0, raw, parameters.as_mut_ptr(), ptr::null_mut())
+            }?)
+        };
+        host_time(launch, wait(stream))
+    })
+}
+
 fn launch_raw(device: &Device) -> Result<Figures> {
     let stream = device.new_stream()?;
-    let kernel = Module::from_ptx(device, PTX)?.kernel("three")?;
-    let buffer = Buffer::<f32>::zeros(&stream, 768)?;
-    let (function, raw, mut addresses) =
-        (kernel.raw(), stream.raw()?, [0, 1024, 2048].map(|offset| buffer.as_view().address() + offset));
-    let mut launch = || {
-        let mut parameters: [*mut c_void; 3] = addresses.each_mut().map(|address| ptr::from_mut(address).cast());
-        // SAFETY: the kernel takes three pointers, and follows none. The calls above left the context current.
-        Ok(unsafe { cuLaunchKernel(function, 1, 1, 1, 256, 1, 1, 0, raw, parameters.as_mut_ptr(), ptr::null_mut()) }?)
-    };
-    against_our_launch(&stream, &mut || host_time(&mut launch, wait(&stream)))
+    against_our_launch(&stream, &mut raw_launches(&stream)?)
 }
 
 fn launch_cudarc(device: &Device) -> Result<Figures> {

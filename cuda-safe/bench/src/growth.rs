@@ -2,14 +2,18 @@
 
 use crate::{
     Figures, Result, Row,
-    timing::{compare, host_time},
+    calls::raw_launches,
+    timing::{Round, compare, host_time},
 };
 use cuda_safe::{Buffer, Device, Stream, ops};
 
 pub const ROWS: &[Row] = &[("growth.buffers", buffers), ("growth.streams", streams)];
 
 /// The time to allocate, compute from `input` on one stream, read that on another, and drop it.
-fn cost([first, second]: &[Stream; 2], input: &Buffer<f32>) -> Result<f64> {
+///
+/// The two states of a row cannot take turns, and the host's speed drifts between them. So each takes turns with raw
+/// launches instead, and this is in units of one. The two times go to the standard error stream.
+fn cost([first, second]: &[Stream; 2], input: &Buffer<f32>, launches: Round<'_>) -> Result<f64> {
     let mut output = Buffer::zeros(second, input.len())?;
     let mut round = || {
         let call = || {
@@ -19,27 +23,34 @@ fn cost([first, second]: &[Stream; 2], input: &Buffer<f32>) -> Result<f64> {
         };
         host_time(call, || Ok(second.synchronize()?))
     };
-    // The two states cannot take turns, so there is one side.
-    Ok(compare(41, [&mut round, &mut || Ok(0.0)])?[0])
+    let [work, launch] = compare(201, [&mut round, launches])?;
+    eprintln!("#   {:.2} us, and a launch {:.2} us", work * 1e6, launch * 1e6);
+    Ok(work / launch)
+}
+
+fn figures(ours: f64, baseline: f64) -> Figures {
+    Figures { ratio: baseline / ours, ours, baseline, unit: "launches" }
 }
 
 /// With 100,000 live buffers, against 10,000.
 fn buffers(device: &Device) -> Result<Figures> {
     let streams = [device.new_stream()?, device.new_stream()?];
+    let mut launches = raw_launches(&streams[1])?;
     let many = |count| (0..count).map(|_| Buffer::zeros(&streams[0], 64)).collect::<cuda_safe::Result<Vec<_>>>();
     let some = many(10_000)?;
-    let (before, _more) = (cost(&streams, &some[0])?, many(90_000)?);
-    Ok(Figures::times([cost(&streams, &some[0])?, before]))
+    let (before, _more) = (cost(&streams, &some[0], &mut launches)?, many(90_000)?);
+    Ok(figures(cost(&streams, &some[0], &mut launches)?, before))
 }
 
 /// After 10,000 more streams have read the input, been waited for and gone, against before.
 fn streams(device: &Device) -> Result<Figures> {
     let streams = [device.new_stream()?, device.new_stream()?];
+    let mut launches = raw_launches(&streams[1])?;
     let (input, mut output) = (Buffer::zeros(&streams[0], 64)?, Buffer::zeros(&streams[0], 64)?);
-    let before = cost(&streams, &input)?;
+    let before = cost(&streams, &input, &mut launches)?;
     for _ in 0..10_000 {
         ops::neg(&device.new_stream()?, &input, &mut output)?;
         ops::neg_in_place(&streams[0], &mut output)?;
     }
-    Ok(Figures::times([cost(&streams, &input)?, before]))
+    Ok(figures(cost(&streams, &input, &mut launches)?, before))
 }
