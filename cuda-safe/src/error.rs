@@ -273,8 +273,14 @@ macro_rules! ensure {
 /// An error of the given variant, with a formatted detail.
 macro_rules! refusal {
     ($variant:ident, $operation:expr, $($detail:tt)+) => {
-        $crate::Error::$variant { operation: $operation, detail: format!($($detail)+) }
+        $crate::Error::$variant { operation: $operation, detail: $crate::error::detail(format_args!($($detail)+)) }
     };
 }
 
 pub(crate) use {ensure, refusal};
+
+/// Being cold, it keeps every refusal out of the way of the calls that pass.
+#[cold]
+pub(crate) fn detail(text: fmt::Arguments<'_>) -> String {
+    fmt::format(text)
+}

@@ -46,3 +46,8 @@ pub(crate) fn c_string(operation: &'static str, what: &str, text: &str) -> Resul
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Tells the compiler that the branch which calls it is seldom taken.
+#[cold]
+#[inline]
+pub(crate) fn rarely() {}

@@ -30,7 +30,7 @@ pub trait Sealed: Copy {
     fn returned_by(self, function: Option<&'static str>) -> Result<(), Error> {
         match self.to_code() {
             0 => Ok(()),
-            code => Err(Error::Status { function, status: AnyStatus { family: Self::family(), code } }),
+            code => Err(Error::Status { function, status: AnyStatus::of_failure(Self::family(), code) }),
         }
     }
 }
@@ -63,6 +63,13 @@ pub struct AnyStatus {
 }
 
 impl AnyStatus {
+    /// Being cold, it keeps the handling of failures out of the way of the calls that succeed.
+    #[cold]
+    #[inline]
+    fn of_failure(family: &'static Family, code: u32) -> Self {
+        Self { family, code }
+    }
+
     /// The number.
     pub fn code(self) -> u32 {
         self.code

@@ -194,7 +194,7 @@ impl<'a> Call<'a> {
         };
         // SAFETY: the handle is on the submission's stream, the scalar is declared, and the caller vouches for the
         // rest.
-        unsafe { self.stream.submit_with(self.operation, accesses, Some(view.access(false)), work) }
+        unsafe { self.stream.submit_with(self.operation, accesses, Some(&view.access(false)), work) }
     }
 
     /// Runs a routine that has two scalars. If either is on the device, the other is put there too.

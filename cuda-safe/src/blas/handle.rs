@@ -43,7 +43,7 @@ impl Handle {
 
     /// # Safety
     /// The stream and the workspace last for as long as the handle is used with them.
-    #[inline(never)]
+    #[cold]
     unsafe fn adjust(&mut self, stream: CUstream, (workspace, bytes): (*mut c_void, usize), mode: Mode) -> Result<()> {
         if !self.configured {
             self.configure()?;

@@ -1,19 +1,24 @@
 //! Makes a device's context current for a while.
 
 use super::Device;
-use crate::{Result, ffi::out};
+use crate::{
+    Result,
+    ffi::{out, rarely},
+};
 use cuda_sys::driver::{CUcontext, cuCtxGetCurrent, cuCtxSetCurrent};
 
 /// Restores the thread's earlier context when dropped.
 pub(crate) struct Current(Option<CUcontext>);
 
-#[inline]
+#[inline(always)]
 pub(super) fn enter(context: CUcontext, ordinal: usize) -> Result<Current> {
     // SAFETY: the output is valid for a write.
     let earlier = unsafe { out(|current| cuCtxGetCurrent(current)) }?;
-    if earlier == context {
-        return Ok(Current(None));
-    }
+    if earlier == context { Ok(Current(None)) } else { switch(earlier, context, ordinal) }
+}
+
+#[cold]
+fn switch(earlier: CUcontext, context: CUcontext, ordinal: usize) -> Result<Current> {
     // SAFETY: the context is retained until the process ends.
     unsafe { cuCtxSetCurrent(context) }?;
     // To the runtime API, a thread with no context is on device 0. So that one may stay, which spares later calls
@@ -22,7 +27,7 @@ pub(super) fn enter(context: CUcontext, ordinal: usize) -> Result<Current> {
 }
 
 impl Device {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter(&self) -> Result<Current> {
         enter(self.0.context.0, self.0.ordinal)
     }
@@ -40,6 +45,7 @@ impl Drop for Current {
     #[inline]
     fn drop(&mut self) {
         if let Some(earlier) = self.0 {
+            rarely();
             // SAFETY: this is null, or the context that was current on this thread a moment ago.
             let _ = unsafe { cuCtxSetCurrent(earlier) };
         }

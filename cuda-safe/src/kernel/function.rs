@@ -94,6 +94,7 @@ impl Kernel {
         args.with(Access::sharing(&self.0.module), |args| unsafe { self.launch_laid(stream, &config, args) })
     }
 
+    #[inline(always)]
     unsafe fn launch_laid(&self, stream: &Stream, config: &LaunchConfig, args: Laid<'_>) -> Result<()> {
         let fit =
             |wanted: &[usize]| wanted.len() == args.sizes.len() && wanted.iter().zip(args.sizes).all(|(a, b)| a == b);
@@ -103,7 +104,7 @@ impl Kernel {
         self.check(LAUNCH, config)?;
         // SAFETY: the caller vouches for the kernel's accesses, all of which are declared, as is its module.
         unsafe {
-            stream.submit_with(LAUNCH, args.accesses, Some(Access::sharing(&self.0.module)), |submission| {
+            stream.submit_with(LAUNCH, args.accesses, Some(&Access::sharing(&self.0.module)), |submission| {
                 self.queue(submission, config, args.pointers)
             })
         }

@@ -46,14 +46,15 @@ impl Functors {
                 false => format!("{}_{}_{}_{}", self.prefix, TYPE_NAMES[from], TYPE_NAMES[to], variant.suffix()),
             })
         })?;
-        let mut accesses = [out.0.access(true); 3];
-        for (access, input) in accesses[1..].iter_mut().zip(inputs) {
+        let (mut accesses, mut count) = ([out.0.access(true); 3], 1);
+        for input in inputs {
             if let Input::View(view) = input {
-                *access = view.access(false);
+                accesses[count] = view.access(false);
+                count += 1;
             }
         }
         // SAFETY: the kernels were looked up by the map's types, all its views are declared, and the caller vouches
         // for any overlap.
-        unsafe { stream.submit(operation, &accesses, |submission| launches.queue(submission)) }
+        unsafe { stream.submit(operation, &accesses[..count], |submission| launches.queue(submission)) }
     }
 }

@@ -1,7 +1,7 @@
 //! The one way onto a stream, and the accesses that work declares there.
 
-use super::{Place, Resource, Stream, Submission, capture};
-use crate::{Device, Error, Result};
+use super::{Place, Resource, State, Stream, Submission, Sweep, capture, short::Settled};
+use crate::{Device, Error, Result, error::During, ffi::rarely};
 use cuda_sys::driver::CUdeviceptr;
 use std::{cell::Cell, fmt, sync::Arc};
 
@@ -20,8 +20,8 @@ pub struct Access<'a> {
 impl<'a> Access<'a> {
     #[inline]
     pub(crate) fn new(resource: &'a Arc<Resource>, address: CUdeviceptr, write: bool) -> Self {
-        let (write, any_device) = (write || resource.place == Place::Module, resource.place == Place::Pinned);
-        Self { resource, address, write, any_device, unborrowed: false }
+        let write = write || resource.place == Place::Module;
+        Self { resource, address, write, any_device: false, unborrowed: false }
     }
 
     /// Use of a resource as a whole, such as a module by one of its kernels.
@@ -38,7 +38,7 @@ impl<'a> Access<'a> {
 
     #[inline]
     pub(crate) fn check_device(&self, operation: &'static str, device: &Device) -> Result<()> {
-        if self.any_device || self.resource.device == *device {
+        if self.resource.device == *device || self.any_device || self.resource.place == Place::Pinned {
             return Ok(());
         }
         Err(Error::WrongDevice { operation, stream: device.ordinal(), operand: self.resource.device.ordinal() })
@@ -62,6 +62,7 @@ thread_local! {
     static INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
+#[inline]
 pub(super) fn is_inside() -> bool {
     INSIDE.get()
 }
@@ -69,7 +70,11 @@ pub(super) fn is_inside() -> bool {
 /// A thread inside the door holds locks, so it may neither enter again nor wait for the device.
 #[inline]
 pub(super) fn check_outside(operation: &'static str) -> Result<()> {
-    if is_inside() { Err(Error::Reentered { operation }) } else { Ok(()) }
+    if is_inside() {
+        rarely();
+        return Err(Error::Reentered { operation });
+    }
+    Ok(())
 }
 
 /// Refuses a call that blocks the host, where the thread is inside the door or a capture.
@@ -79,11 +84,11 @@ pub(crate) fn check_can_wait(operation: &'static str) -> Result<()> {
 }
 
 /// Marks the thread as inside the door.
-pub(super) struct Inside(());
+struct Inside(());
 
 impl Inside {
     #[inline]
-    pub fn enter(operation: &'static str) -> Result<Self> {
+    fn enter(operation: &'static str) -> Result<Self> {
         check_outside(operation)?;
         INSIDE.set(true);
         Ok(Self(()))
@@ -149,19 +154,44 @@ impl Stream {
         &self,
         operation: &'static str,
         accesses: &[Access<'_>],
-        extra: Option<Access<'_>>,
+        extra: Option<&Access<'_>>,
         work: impl FnOnce(&mut Submission<'_>) -> Result<R>,
     ) -> Result<R> {
-        // The locking and ordering are compiled once, not for every closure.
-        let (mut work, mut value, mut failure) = (Some(work), None, None);
-        let mut run = |submission: &mut Submission<'_>| match work.take().map(|work| work(submission)) {
-            Some(Ok(made)) => value = Some(made),
-            Some(Err(error)) => failure = Some(error),
-            None => {}
+        let (value, kept_something) = 'inside: {
+            let _inside = Inside::enter(operation)?;
+            let _current = self.device().enter().during(operation)?;
+            let mut state = self.0.state.lock();
+            {
+                let mut settled = Settled::new(accesses, extra);
+                if let Some(publishing) = &mut settled.open(self, &mut state) {
+                    let value = work(&mut publishing.0).during(operation)?;
+                    break 'inside (value, publishing.0.keeps_something());
+                }
+            }
+            self.go_the_long_way(operation, &mut state, accesses, extra, work).during(operation)?
         };
-        if let Err(error) = self.pass(operation, accesses, extra.as_ref(), &mut run) {
-            return Err(error.named(operation));
+        if kept_something {
+            rarely();
+            self.device().sweep(Sweep::CheapIfGrown);
         }
-        value.ok_or_else(|| failure.expect("the door calls the work before it succeeds").named(operation))
+        Ok(value)
+    }
+
+    /// Gives the work's result, and whether it left something to be kept alive.
+    #[cold]
+    #[inline(never)]
+    fn go_the_long_way<R>(
+        &self,
+        operation: &'static str,
+        state: &mut State,
+        accesses: &[Access<'_>],
+        extra: Option<&Access<'_>>,
+        work: impl FnOnce(&mut Submission<'_>) -> Result<R>,
+    ) -> Result<(R, bool)> {
+        // The ordering is compiled once, not for every closure.
+        let (mut work, mut result) = (Some(work), None);
+        let mut run = |submission: &mut Submission<'_>| result = work.take().map(|work| work(submission));
+        let kept_something = self.order_and_run(operation, state, accesses, extra, &mut run)?;
+        Ok((result.expect("the door calls the work before it succeeds")?, kept_something))
     }
 }

@@ -151,7 +151,7 @@ impl Graph {
         accesses.extend(self.used.iter().map(|(resource, write)| Access::unborrowed(resource, *write)));
         // SAFETY: the graph holds and declares all that its work touches, and writing `own` excludes other replays.
         unsafe {
-            stream.submit_with(OPERATION, &accesses, Some(Access::new(&self.own, 0, true)), |submission| {
+            stream.submit_with(OPERATION, &accesses, Some(&Access::new(&self.own, 0, true)), |submission| {
                 Ok(cuGraphLaunch(self.raw.0, submission.raw_stream())?)
             })
         }

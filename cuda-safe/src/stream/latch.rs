@@ -30,7 +30,7 @@ pub(super) struct Latch<T> {
     value: UnsafeCell<T>,
 }
 
-// SAFETY: only the holder of the one guard reaches the value.
+// SAFETY: only the holder of the lock reaches the value.
 unsafe impl<T: Send> Sync for Latch<T> {}
 
 /// The state behind it is whole at every point where a panic can start.
@@ -50,14 +50,34 @@ impl<T> Latch<T> {
         self.value.get_mut()
     }
 
+    /// Takes the lock with no guard, if it is free.
     #[inline(always)]
-    pub fn looks_free(&self) -> bool {
-        !self.is_taken.load(Relaxed)
+    pub fn try_take(&self) -> bool {
+        !self.is_taken.swap(true, Acquire)
+    }
+
+    /// # Safety
+    /// The caller has taken the lock, and has no other reference to the value while it uses this one.
+    #[inline(always)]
+    #[allow(clippy::mut_from_ref)]
+    pub unsafe fn held(&self) -> &mut T {
+        // SAFETY: by the caller's promise; taking the lock acquired what its last holder released.
+        unsafe { &mut *self.value.get() }
+    }
+
+    /// # Safety
+    /// The caller has taken the lock, and is done with the value.
+    #[inline(always)]
+    pub unsafe fn release(&self) {
+        self.is_taken.store(false, Release);
+        if self.sleepers.load(Relaxed) != 0 {
+            self.wake();
+        }
     }
 
     #[inline(always)]
-    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-        (!self.is_taken.swap(true, Acquire)).then(|| Guard(self, PhantomData))
+    fn try_lock(&self) -> Option<Guard<'_, T>> {
+        self.try_take().then(|| Guard(self, PhantomData))
     }
 
     #[inline(always)]
@@ -69,7 +89,7 @@ impl<T> Latch<T> {
     fn wait(&self) -> Guard<'_, T> {
         loop {
             for _ in 0..SPINS {
-                if let Some(guard) = self.looks_free().then(|| self.try_lock()).flatten() {
+                if let Some(guard) = (!self.is_taken.load(Relaxed)).then(|| self.try_lock()).flatten() {
                     return guard;
                 }
                 hint::spin_loop();
@@ -111,10 +131,8 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.0.is_taken.store(false, Release);
-        if self.0.sleepers.load(Relaxed) != 0 {
-            self.0.wake();
-        }
+        // SAFETY: this is the one guard.
+        unsafe { self.0.release() }
     }
 }
 

@@ -13,6 +13,7 @@ mod housekeeping;
 mod latch;
 mod passage;
 mod resource;
+mod short;
 mod stock;
 mod submission;
 mod timeline;
@@ -34,7 +35,7 @@ use cuda_sys::driver::*;
 use housekeeping::Kind;
 use latch::Latch;
 use std::{
-    any::{Any, TypeId},
+    any::TypeId,
     fmt,
     hash::{Hash, Hasher},
     mem,
@@ -61,8 +62,10 @@ struct Shared {
 #[derive(Default)]
 struct State {
     waited: Waited,
-    slots: Vec<(TypeId, Box<dyn Any + Send>)>,
+    slots: Vec<(TypeId, Box<dyn Send>)>,
     workspace: Option<Workspace>,
+    /// What the submission that is inside the door keeps alive.
+    kept: Vec<Box<dyn Send>>,
     /// Of a foreign stream.
     deleter: Option<Deleter>,
 }

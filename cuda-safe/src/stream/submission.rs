@@ -15,8 +15,6 @@ pub struct Submission<'a> {
     accesses: &'a [Access<'a>],
     capture: Option<&'a mut Capture>,
     number: u64,
-    kept: Vec<Box<dyn Send>>,
-
     /// The context is current on this thread only.
     _thread: PhantomData<*const ()>,
 }
@@ -30,7 +28,7 @@ impl<'a> Submission<'a> {
         capture: Option<&'a mut Capture>,
     ) -> Self {
         let number = stream.0.timeline.submitted() + 1;
-        Self { stream, state, accesses, capture, number, kept: Vec::new(), _thread: PhantomData }
+        Self { stream, state, accesses, capture, number, _thread: PhantomData }
     }
 
     /// The stream to queue on. It may differ from one submission to the next, so bind library handles to it anew.
@@ -68,7 +66,7 @@ impl<'a> Submission<'a> {
     /// Keeps `value` until this submission's work is done. During a capture, the graph keeps it. Some later
     /// call on the device drops it.
     pub fn keep_alive(&mut self, value: impl Send + 'static) {
-        self.capture.as_mut().map_or(&mut self.kept, |capture| &mut capture.kept).push(Box::new(value));
+        self.capture.as_mut().map_or(&mut self.state.kept, |capture| &mut capture.kept).push(Box::new(value));
     }
 
     /// The stream's value of type `T`, which `make` makes the first time. It suits a library's handle.
@@ -76,15 +74,17 @@ impl<'a> Submission<'a> {
     /// The value is dropped some time after the stream is, once all the stream's work is done.
     #[inline]
     pub fn slot<T: Send + 'static>(&mut self, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
-        let slots = &mut self.state.slots;
-        let index = match slots.iter().position(|(id, _)| *id == TypeId::of::<T>()) {
-            Some(index) => index,
-            None => {
-                slots.push((TypeId::of::<T>(), Box::new(make()?)));
-                slots.len() - 1
-            }
-        };
-        Ok(slots[index].1.downcast_mut().expect("the slot was chosen by its type"))
+        let index = self.state.slots.iter().position(|(id, _)| *id == TypeId::of::<T>());
+        let index = index.map_or_else(|| self.fill_slot(make), Ok)?;
+        let value: *mut dyn Send = &mut *self.state.slots[index].1;
+        // SAFETY: a slot holds a value of the type that it is labelled with.
+        Ok(unsafe { &mut *value.cast() })
+    }
+
+    #[cold]
+    fn fill_slot<T: Send + 'static>(&mut self, make: impl FnOnce() -> Result<T>) -> Result<usize> {
+        self.state.slots.push((TypeId::of::<T>(), Box::new(make()?)));
+        Ok(self.state.slots.len() - 1)
     }
 
     /// Device memory of at least `bytes`, aligned to 256, for this submission's work alone.
@@ -92,15 +92,15 @@ impl<'a> Submission<'a> {
     /// The stream keeps it for the next submission, so nothing stays in it, and asking twice may give it twice.
     #[inline]
     pub fn workspace(&mut self, bytes: usize) -> Result<*mut c_void> {
-        if bytes > self.current_workspace().as_ref().map_or(0, |workspace| workspace.bytes) {
-            self.grow_workspace(bytes)?;
+        match self.current_workspace() {
+            Some(workspace) if bytes <= workspace.bytes => Ok(workspace.address as *mut c_void),
+            None if bytes == 0 => Ok(ptr::null_mut()),
+            _ => self.grow_workspace(bytes),
         }
-
-        Ok(self.current_workspace().as_ref().map_or(ptr::null_mut(), |workspace| workspace.address as *mut c_void))
     }
 
     #[cold]
-    fn grow_workspace(&mut self, bytes: usize) -> Result<()> {
+    fn grow_workspace(&mut self, bytes: usize) -> Result<*mut c_void> {
         let allocated = self.device().with_reclaim(|| self.allocate_now(bytes));
         let (resource, address) = allocated.map_err(|error| error.allocating("workspace", bytes))?;
         if let Some(capture) = &mut self.capture {
@@ -109,7 +109,7 @@ impl<'a> Submission<'a> {
         if let Some(outgrown) = self.current_workspace().replace(Workspace { resource, address, bytes }) {
             self.keep_alive(outgrown);
         }
-        Ok(())
+        Ok(address as *mut c_void)
     }
 
     /// A graph has its own, since it may be replayed on any stream.
@@ -149,6 +149,7 @@ impl<'a> Submission<'a> {
     }
 
     /// This submission's number, and that of the last one on the stream that is known to be done.
+    #[inline]
     pub(crate) fn progress(&self) -> (u64, u64) {
         (self.number, self.stream.0.timeline.known_done())
     }
@@ -163,24 +164,26 @@ impl<'a> Submission<'a> {
 
     #[inline]
     pub(super) fn keeps_something(&self) -> bool {
-        !self.kept.is_empty()
-    }
-
-    /// Counts the submission as queued, and returns its place on the timeline.
-    #[inline]
-    pub(super) fn publish(&mut self) -> (&'a Arc<Timeline>, u64) {
-        let timeline = &self.stream.0.timeline;
-        timeline.note_submitted(self.number);
-        if self.keeps_something() {
-            self.hand_over_kept();
-        }
-        (timeline, self.number)
+        !self.state.kept.is_empty()
     }
 
     #[cold]
     fn hand_over_kept(&mut self) {
         let work = [(self.stream.0.timeline.clone(), self.number)];
-        self.device().defer(work, Kind::Cheap, Box::new(mem::take(&mut self.kept)));
+        self.device().defer(work, Kind::Cheap, Box::new(mem::take(&mut self.state.kept)));
+    }
+}
+
+/// Counts a submission as queued when dropped, however its work ended: any part of it may be in the queue.
+pub(super) struct Publishing<'a>(pub Submission<'a>);
+
+impl Drop for Publishing<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.stream.0.timeline.note_submitted(self.0.number);
+        if self.0.keeps_something() {
+            self.0.hand_over_kept();
+        }
     }
 }
 

@@ -21,7 +21,10 @@ struct Use {
 impl Use {
     #[inline(always)]
     fn advance(&mut self, number: u64, write: bool) {
-        (self.wrote, self.last) = (if write { number } else { self.wrote }, number);
+        self.last = number;
+        if write {
+            self.wrote = number;
+        }
     }
 }
 
@@ -39,14 +42,31 @@ impl Uses {
         Self { streams, early_marks: 0 }
     }
 
-    /// Whether a stream can go on with no wait. One that is on the list has waited for the last writer.
+    /// Whether a stream can go on with no wait and no event. If so, it is now the first on the list.
     #[inline(always)]
-    pub fn is_settled(&self, timeline: &Arc<Timeline>, write: bool) -> bool {
-        match &self.streams[..] {
-            [only] => Arc::ptr_eq(&only.timeline, timeline),
-            several => !write && several.iter().any(|used| Arc::ptr_eq(&used.timeline, timeline)),
+    pub fn settle(&mut self, timeline: &Arc<Timeline>, write: bool) -> bool {
+        self.early_marks == 0
+            && match &self.streams[..] {
+                [only] if !self.streams.spilled() => Arc::ptr_eq(&only.timeline, timeline),
+                _ => self.settle_among_others(timeline, write),
+            }
+    }
+
+    /// A stream that is on the list has waited for the last writer.
+    #[cold]
+    fn settle_among_others(&mut self, timeline: &Arc<Timeline>, write: bool) -> bool {
+        let own = self.streams.iter().position(|used| Arc::ptr_eq(&used.timeline, timeline));
+        own.filter(|_| !write || self.streams.len() == 1).map(|own| self.streams.swap(0, own)).is_some()
+    }
+
+    /// [`record`](Self::record), for the stream that was last [settled](Self::settle).
+    #[inline(always)]
+    pub fn record_settled(&mut self, number: u64, write: bool) {
+        if let Some(own) = self.streams.first_mut() {
+            own.advance(number, write);
         }
     }
+
     /// The submissions that must finish before a new read or write may start.
     #[inline]
     pub fn blockers(&self, write: bool) -> impl Iterator<Item = (&Arc<Timeline>, u64)> {
@@ -64,19 +84,7 @@ impl Uses {
     }
 
     /// Notes a submission that was ordered behind its blockers. Returns whether it is worth an event at once.
-    #[inline(always)]
     pub fn record(&mut self, timeline: &Arc<Timeline>, number: u64, write: bool) -> bool {
-        match &mut self.streams[..] {
-            [only] if Arc::ptr_eq(&only.timeline, timeline) => only.advance(number, write),
-            _ => self.record_among_others(timeline, number, write),
-        }
-        let early = self.early_marks > 0;
-        self.early_marks -= u8::from(early);
-        early
-    }
-
-    #[inline(never)]
-    fn record_among_others(&mut self, timeline: &Arc<Timeline>, number: u64, write: bool) {
         let is_own = |used: &Use| Arc::ptr_eq(&used.timeline, timeline);
         if write {
             self.streams.retain(|used| is_own(used));
@@ -92,6 +100,9 @@ impl Uses {
                 });
             }
         }
+        let early = self.early_marks > 0;
+        self.early_marks -= u8::from(early);
+        early
     }
 
     /// Keeps the list from growing with the number of streams that ever read the allocation.

@@ -14,6 +14,7 @@ on_both!(
 );
 on_double!(
     duplicates_merge_and_a_write_wins,
+    a_write_behind_any_number_of_reads_is_ordered,
     a_kept_value_lives_until_the_work_is_done,
     slots_and_workspaces_belong_to_the_stream
 );
@@ -80,6 +81,29 @@ fn duplicates_merge_and_a_write_wins() -> Outcome {
         })
     }?;
     assert_eq!(x.to_vec(&b)?, [0, 0, 0, 0, 1, 1, 1, 1]);
+    Ok(())
+}
+
+fn a_write_behind_any_number_of_reads_is_ordered() -> Outcome {
+    let [a, b] = streams();
+    for (others, is_shared) in (0..40).flat_map(|others| [(others, false), (others, true)]) {
+        let new = || Buffer::<u32>::zeros(&a, 8);
+        let (x, mut others) = (new()?, (0..others).map(|_| new()).collect::<Result<Vec<_>, _>>()?);
+        // After this wait, another stream can read `x` without any event.
+        a.synchronize()?;
+        let _reader = is_shared.then(|| x.as_view().to_array(&b)).transpose()?;
+        let mut accesses = Vec::from_iter(others.iter().chain([&x]).map(Access::read));
+        // SAFETY: the work writes the eight elements of `x`, which is declared as written.
+        unsafe {
+            accesses.push(Access::write_shared(&x));
+            a.submit("ones", &accesses, |submission| {
+                Ok(cuMemsetD32Async(submission.address(others.len()), 1, 8, submission.raw_stream())?)
+            })
+        }?;
+        assert_eq!(x.to_vec(&b)?, [1; 8]);
+        // No lock is left taken.
+        others.iter_mut().try_for_each(|other| ops::fill(&b, 0, other))?;
+    }
     Ok(())
 }
 

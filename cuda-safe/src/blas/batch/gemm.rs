@@ -7,7 +7,10 @@ use crate::{
         GemmInput, StreamArg,
         call::Call,
         element::Native,
-        level3::problem::{DEFAULT_ALGORITHM, Problem, check_counts, check_product, product, run_products},
+        level3::{
+            arguments::DEFAULT_ALGORITHM,
+            problem::{Problem, check_counts, check_product, product, run_products},
+        },
         products::each_product,
     },
     error::ensure,
@@ -94,7 +97,7 @@ pub fn gemm_list<A: GemmInput<C>, C: Pod>(
                 table.inputs::<A>(count).cast(), input, ldb, beta, table.outputs::<A::GemmOutput>(2 * count).cast(),
                 output, ldc, count as i64, compute, DEFAULT_ALGORITHM,
             ),
-            None => problems.iter().try_for_each(|problem| problem.queue(handle, compute, (alpha, beta))),
+            None => problems.iter().try_for_each(|problem| problem.arguments().queue(handle, compute, (alpha, beta))),
         })
     };
     queued.and_then(|()| problems.into_iter().try_for_each(|problem| problem.c.finish(call)))

@@ -95,7 +95,9 @@ pub fn gemm_grouped<A: GemmInput<C>, C: Pod>(stream: impl StreamArg, products: &
         members.iter().try_for_each(|member| {
             let [alpha, beta] = member.scalars.map(Aligned);
             // SAFETY: the member is declared, and cuBLAS reads host scalars before it returns.
-            Ok(unsafe { member.problem.queue(handle, compute, (alpha.pointer().cast(), beta.pointer().cast())) }?)
+            Ok(unsafe {
+                member.problem.arguments().queue(handle, compute, (alpha.pointer().cast(), beta.pointer().cast()))
+            }?)
         })
     };
     // SAFETY: the handle is on the submission's stream, and the work keeps to the declared views.

@@ -30,10 +30,11 @@ pub fn axpy<T: BlasElement>(
         return Ok(());
     }
     let (x, y) = (VectorInput::new(call, "x", x, Steps::Any)?, VectorOutput::in_place(y));
+    let (from, from_inc, to, to_inc) = (x.pointer(), x.inc, y.pointer(), y.inc);
     // SAFETY: each pointer and increment describes a declared view of `n` elements.
     unsafe {
-        call.scaled_by(&[x.access(), y.access()], alpha.to_scalar(), |handle, alpha| {
-            T::AXPY(handle, n, alpha, x.pointer(), x.inc, y.pointer(), y.inc)
+        call.scaled_by(&[x.access(), y.access()], alpha.to_scalar(), move |handle, alpha| {
+            T::AXPY(handle, n, alpha, from, from_inc, to, to_inc)
         })
     }
 }

@@ -73,7 +73,7 @@ pub fn gemm3m<T: BlasElement>(
     // SAFETY: the problem's views are declared, and all types are `T`.
     unsafe {
         call.scaled(&problem.accesses(), (alpha, beta), |handle, alpha, beta| {
-            problem.queue_typed::<T>(T::GEMM3M, handle, (alpha.cast(), beta.cast()))
+            problem.arguments().queue_typed::<T>(T::GEMM3M, handle, (alpha.cast(), beta.cast()))
         })
     }?;
     problem.c.finish(call)

@@ -3,6 +3,7 @@
 //! cuBLAS writes only column-major matrices. A row-major one is the column-major result of the transposed equation,
 //! in which the factors of every product change places.
 
+pub(super) mod arguments;
 mod elementwise;
 mod general;
 pub(super) mod problem;

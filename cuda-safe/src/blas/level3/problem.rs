@@ -1,5 +1,6 @@
 //! A general product, or a strided batch of them, made ready for cuBLAS. All forms of GEMM build on it.
 
+use super::arguments::Arguments;
 use crate::{
     Access, Result, View, ViewMut,
     blas::{
@@ -9,7 +10,7 @@ use crate::{
         kernels,
         operand::{ANY, Fit, Input, OP_T, Output, PLAIN, is_turned, plane, turned},
         products::try_product,
-        table::{Gemm, Outcome},
+        table::Outcome,
     },
     error::ensure,
     f16,
@@ -17,12 +18,10 @@ use crate::{
 };
 use bytemuck::Pod;
 use cublas_sys::{cublasComputeType_t as Compute, *};
-use std::ffi::c_void;
-
-pub const DEFAULT_ALGORITHM: cublasGemmAlgo_t = cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT;
+use std::{ffi::c_void, marker::PhantomData};
 
 /// Checks that the shapes are `m x k`, `k x n` and `m x n`, and that batches are equally long.
-#[inline]
+#[inline(always)]
 pub fn check_product<const N: usize>(call: Call<'_>, a: [usize; N], b: [usize; N], c: [usize; N]) -> Result<()> {
     let ([m, k], [inner, n], [rows, cols]) = (plane(a), plane(b), plane(c));
     ensure!(k == inner, Shape, call.operation, "a is {m}x{k} but b is {inner}x{n}; the inner dimensions differ");
@@ -96,50 +95,18 @@ impl<'a, A: GemmInput<C>, C: Pod, const N: usize> Problem<'a, A, C, N> {
         [self.a.access(), self.b.access(), self.c.access()]
     }
 
-    /// Queues the one product through a typed routine.
-    ///
-    /// # Safety
-    /// As for [`queue`](Self::queue), and `Output` is `C`.
+    /// They describe the views of [`accesses`](Self::accesses).
     #[inline]
-    pub unsafe fn queue_typed<Output: Native>(
-        &self,
-        routine: Gemm<A, Output, A::Scale>,
-        handle: cublasHandle_t,
-        (alpha, beta): (*const c_void, *const c_void),
-    ) -> Outcome {
-        let Self { a, b, c, sizes: [m, n, k], .. } = self;
-        let (alpha, beta, to) = (alpha.cast(), beta.cast(), c.address() as *mut _);
-        // SAFETY: the shapes agree, and each pointer, flag and leading dimension describes a declared view.
-        unsafe { routine(handle, a.op, b.op, *m, *n, *k, alpha, a.pointer(), a.ld, b.pointer(), b.ld, beta, to, c.ld) }
-    }
-
-    /// # Safety
-    /// The handle belongs to a submission that declares [`accesses`](Self::accesses). The scalars are where its
-    /// pointer mode says, and have the type that `compute` implies.
-    #[inline]
-    #[rustfmt::skip]
-    pub unsafe fn queue(
-        &self, handle: cublasHandle_t, compute: Compute, scalars: (*const c_void, *const c_void),
-    ) -> Outcome {
-        let (Self { a, b, c, sizes: [m, n, k], count }, (alpha, beta)) = (self, scalars);
-        let (input, output) = (A::DATA_TYPE, A::GemmOutput::DATA_TYPE);
-        let [a_first, b_first, c_first] = [a.address(), b.address(), c.address()].map(|address| address as *mut c_void);
-        // SAFETY: the shapes agree, and each pointer, type, flag and stride describes a declared view.
-        unsafe {
-            match (A::GEMM, count) {
-                (Some(routine), 1) if compute == A::COMPUTE => {
-                    self.queue_typed::<A::GemmOutput>(routine, handle, scalars)
-                }
-                (_, 1) => cublasGemmEx_64(
-                    handle, a.op, b.op, *m, *n, *k, alpha, a_first, input, a.ld, b_first, input, b.ld,
-                    beta, c_first, output, c.ld, compute, DEFAULT_ALGORITHM,
-                ),
-                _ => cublasGemmStridedBatchedEx_64(
-                    handle, a.op, b.op, *m, *n, *k, alpha, a_first, input, a.ld, a.stride,
-                    b_first, input, b.ld, b.stride, beta, c_first, output, c.ld, c.stride,
-                    *count, compute, DEFAULT_ALGORITHM,
-                ),
-            }
+    pub fn arguments(&self) -> Arguments<A, C> {
+        let Self { a, b, c, sizes, count } = self;
+        Arguments {
+            ops: [a.op, b.op],
+            sizes: *sizes,
+            addresses: [a.address(), b.address(), c.address()],
+            lds: [a.ld, b.ld, c.ld],
+            strides: [a.stride, b.stride, c.stride],
+            count: *count,
+            types: PhantomData,
         }
     }
 }
@@ -190,6 +157,7 @@ pub unsafe fn run_products<A: GemmInput<C>, C>(
 }
 
 /// `c = alpha * a * b + beta * c`, for one product or a strided batch.
+#[inline(always)]
 pub fn product<A: GemmInput<C>, C: Pod, const N: usize>(
     call: Call<'_>,
     (alpha, beta): (ScalarValue<'_, A::Scale>, ScalarValue<'_, A::Scale>),
@@ -201,11 +169,38 @@ pub fn product<A: GemmInput<C>, C: Pod, const N: usize>(
     if try_product(call, (alpha, beta), a, b, c.reborrow())? || c.is_empty() {
         return Ok(());
     }
+    if let (ScalarValue::Host(_), ScalarValue::Host(_)) = (alpha, beta)
+        && call.options.precision != Precision::F16
+        && let Some(arguments) = Arguments::in_place(a, b, c.0)
+    {
+        let (accesses, compute) = ([a.access(false), b.access(false), c.0.access(true)], compute_type::<A, C>(call));
+        // SAFETY: the arguments describe the declared views, and the scalars are of this compute type.
+        return unsafe {
+            call.scaled(
+                &accesses,
+                (alpha, beta),
+                #[inline(always)]
+                move |handle, alpha, beta| arguments.queue(handle, compute, (alpha.cast(), beta.cast())),
+            )
+        };
+    }
+    any_product(call, (alpha, beta), a, b, c)
+}
+
+/// [`product`] on cuBLAS, for any layouts and scalars. The shapes have been checked, and `c` is not empty.
+#[inline(never)]
+fn any_product<A: GemmInput<C>, C: Pod, const N: usize>(
+    call: Call<'_>,
+    (alpha, beta): (ScalarValue<'_, A::Scale>, ScalarValue<'_, A::Scale>),
+    a: View<'_, A, N>,
+    b: View<'_, A, N>,
+    c: ViewMut<'_, C, N>,
+) -> Result<()> {
     let (alpha, problem) = (alpha.for_inner(a.shape()[N - 1]), Problem::new(call, a, b, c, !beta.is_zero())?);
     // SAFETY: the problem's views are declared, and the scalars come with their compute type.
     unsafe {
         run_products::<A, C>(call, &problem.accesses(), (alpha, beta), |handle, compute, scalars| {
-            problem.queue(handle, compute, scalars)
+            problem.arguments().queue(handle, compute, scalars)
         })
     }?;
     problem.c.finish(call)

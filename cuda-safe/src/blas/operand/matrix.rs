@@ -37,8 +37,9 @@ pub fn turned<T: Pod, const N: usize>(view: View<'_, T, N>, transpose: bool) -> 
     if transpose { view.part((view.layout.swap(N - 2, N - 1), 0)) } else { view }
 }
 
+/// From one matrix to the next.
 #[inline]
-fn batch_stride<const N: usize>(layout: Layout<N>) -> i64 {
+pub fn batch_stride<const N: usize>(layout: Layout<N>) -> i64 {
     if N == 3 && layout.shape[0] > 1 { layout.strides[0] as i64 } else { 0 }
 }
 

@@ -3,7 +3,9 @@
 mod matrix;
 mod vector;
 
-pub(super) use matrix::{ANY, Fit, Input, OP_C, OP_N, OP_T, Output, PLAIN, describe, is_turned, plane, turned};
+pub(super) use matrix::{
+    ANY, Fit, Input, OP_C, OP_N, OP_T, Output, PLAIN, batch_stride, describe, is_turned, plane, turned,
+};
 pub(super) use vector::{Steps, VectorInput, VectorOutput};
 
 use crate::View;

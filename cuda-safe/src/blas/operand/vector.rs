@@ -49,16 +49,21 @@ pub struct VectorInput<'a, T> {
 }
 
 impl<'a, T: Native> VectorInput<'a, T> {
-    #[inline]
+    #[inline(always)]
     pub fn new(call: Call<'_>, name: &str, view: VectorRef<'a, T>, steps: Steps) -> Result<Self> {
         if let Some((inc, address)) = steps.describe(view) {
             return Ok(Self { view, temporary: None, address, inc });
         }
-        let temporary = match view.len() {
-            0 => Array::allocate(call.operation, call.stream, contiguous(1), true)?,
-            len => call.temporary(name, view, contiguous(len))?,
-        };
+        let temporary = Self::copy(call, name, view)?;
         Ok(Self { view, address: temporary.as_view().address, temporary: Some(temporary), inc: 1 })
+    }
+
+    #[cold]
+    fn copy(call: Call<'_>, name: &str, view: VectorRef<'a, T>) -> Result<Array<T, 1>> {
+        match view.len() {
+            0 => Array::allocate(call.operation, call.stream, contiguous(1), true),
+            len => call.temporary(name, view, contiguous(len)),
+        }
     }
 
     #[inline]
