@@ -105,7 +105,7 @@ fn words_in(folder: &Path, words: &mut BTreeSet<String>) -> Outcome {
 }
 
 #[test]
-#[cfg_attr(not(wheels), ignore = "needs the libraries that .ci/run fetches")]
+#[cfg_attr(not(all(wheels, driver_stub)), ignore = "needs the libraries and the stub that .ci/run fetches")]
 fn all_that_the_safe_crate_calls_is_in_12_0_or_has_a_fallback() -> Outcome {
     let folders = [
         "cuda-12.0/nvidia/cuda_runtime/lib",
