@@ -11,6 +11,7 @@ use std::{env, process::Command};
 
 on_double!(
     a_family_is_loaded_once_and_only_when_used,
+    #[cfg_attr(not(nvcc), ignore = "needs a build with nvcc")]
     a_refused_fatbin_gives_way_to_nvrtc,
     running_out_of_memory_is_not_taken_for_missing_kernels
 );
