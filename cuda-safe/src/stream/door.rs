@@ -157,24 +157,40 @@ impl Stream {
         extra: Option<&Access<'_>>,
         work: impl FnOnce(&mut Submission<'_>) -> Result<R>,
     ) -> Result<R> {
-        let (value, kept_something) = 'inside: {
-            let _inside = Inside::enter(operation)?;
-            let _current = self.device().enter().during(operation)?;
-            let mut state = self.0.state.lock();
-            {
-                let mut settled = Settled::new(accesses, extra);
-                if let Some(publishing) = &mut settled.open(self, &mut state) {
-                    let value = work(&mut publishing.0).during(operation)?;
-                    break 'inside (value, publishing.0.keeps_something());
-                }
-            }
-            self.go_the_long_way(operation, &mut state, accesses, extra, work).during(operation)?
-        };
+        let mut kept_something = false;
+        let result = self.pass(operation, accesses, extra, &mut kept_something, work);
         if kept_something {
             rarely();
             self.device().sweep(Sweep::CheapIfGrown);
         }
-        Ok(value)
+        result.during(operation)
+    }
+
+    /// Sets `kept_something` if the work, even work that failed, left something to be kept alive.
+    #[inline]
+    fn pass<R>(
+        &self,
+        operation: &'static str,
+        accesses: &[Access<'_>],
+        extra: Option<&Access<'_>>,
+        kept_something: &mut bool,
+        work: impl FnOnce(&mut Submission<'_>) -> Result<R>,
+    ) -> Result<R> {
+        let _inside = Inside::enter(operation)?;
+        let _current = self.device().enter()?;
+        let mut state = self.0.state.lock();
+        // The block's end releases the short way's locks, after its submission is published.
+        {
+            let mut settled = Settled::new(accesses, extra);
+            if let Some(publishing) = &mut settled.open(self, &mut state) {
+                let result = work(&mut publishing.0);
+                *kept_something = publishing.0.keeps_something();
+                return result;
+            }
+        }
+        let result;
+        (result, *kept_something) = self.go_the_long_way(operation, &mut state, accesses, extra, work)?;
+        result
     }
 
     /// Gives the work's result, and whether it left something to be kept alive.
@@ -187,11 +203,11 @@ impl Stream {
         accesses: &[Access<'_>],
         extra: Option<&Access<'_>>,
         work: impl FnOnce(&mut Submission<'_>) -> Result<R>,
-    ) -> Result<(R, bool)> {
+    ) -> Result<(Result<R>, bool)> {
         // The ordering is compiled once, not for every closure.
         let (mut work, mut result) = (Some(work), None);
         let mut run = |submission: &mut Submission<'_>| result = work.take().map(|work| work(submission));
         let kept_something = self.order_and_run(operation, state, accesses, extra, &mut run)?;
-        Ok((result.expect("the door calls the work before it succeeds")?, kept_something))
+        Ok((result.expect("the door calls the work before it succeeds"), kept_something))
     }
 }

@@ -16,6 +16,7 @@ on_double!(
     duplicates_merge_and_a_write_wins,
     a_write_behind_any_number_of_reads_is_ordered,
     a_kept_value_lives_until_the_work_is_done,
+    what_failing_work_keeps_does_not_pile_up,
     slots_and_workspaces_belong_to_the_stream
 );
 
@@ -121,6 +122,23 @@ fn a_kept_value_lives_until_the_work_is_done() -> Outcome {
     assert_eq!(Arc::strong_count(&value), 2);
     a.synchronize()?;
     assert_eq!(Arc::strong_count(&value), 1);
+    Ok(())
+}
+
+fn what_failing_work_keeps_does_not_pile_up() -> Outcome {
+    let (stream, value) = (stream(), Arc::new(()));
+    double::set("finish_at_once", 1);
+    for _ in 0..100 {
+        // SAFETY: nothing is queued.
+        let outcome = unsafe {
+            stream.submit("keep", &[], |submission| {
+                submission.keep_alive(value.clone());
+                Err::<(), _>(Error::other("keep", "on purpose"))
+            })
+        };
+        assert!(matches!(outcome, Err(Error::Other { .. })));
+    }
+    assert!(Arc::strong_count(&value) < 5);
     Ok(())
 }
 
