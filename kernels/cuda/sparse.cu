@@ -21,7 +21,7 @@ __device__ __forceinline__ R scalar(const RowProduct& p, int which) {
 template <class R, class I>
 __device__ __forceinline__ void multiply(const RowProduct& p) {
     // The gaps spread rows of 8, 16 or 32 terms over the banks.
-    constexpr int EACH = 8, CHUNK = EACH * BLOCK_ROWS, BANKS = 128 / sizeof(R);
+    constexpr int EACH = 4, CHUNK = EACH * BLOCK_ROWS, BANKS = 128 / sizeof(R);
     __shared__ R terms[CHUNK + CHUNK / BANKS];
     const I* const offsets = pointer<I>(p.offsets);
     const i64 top = i64(blockIdx.x) * BLOCK_ROWS, row = top + threadIdx.x;

@@ -7,7 +7,7 @@ use super::{
     host::{self, Arrays},
     pattern::{Pattern, private_copy, rows_of_entries},
     plan::Plans,
-    short_rows,
+    short_rows, transpose,
 };
 use crate::{
     AsView, Buffer, Device, Result, Slice, SliceMut, Stream, View, element::is_complex, error::During,
@@ -237,6 +237,12 @@ impl<T: SparseElement, I: SparseIndex> CsrRef<'_, T, I> {
             return self.stored.try_clone(stream).on_behalf_of(OPERATION);
         }
         Csr::make(OPERATION, stream, || {
+            if let Some(mut arrays) = transpose::by_cusparse(OPERATION, stream, self.stored)? {
+                if is_complex::<T>() && self.operation == Operation::Adjoint {
+                    arrays.2 = private_copy(OPERATION, stream, conj_if(arrays.2.as_view(), true))?;
+                }
+                return entries::checked(OPERATION, stream, self.shape(), arrays);
+            }
             let (pattern, values) = (&self.stored.pattern, private_copy(OPERATION, stream, self.values())?);
             let rows = private_copy(OPERATION, stream, pattern.columns.as_view())?;
             let columns = rows_of_entries(stream, &pattern.offsets, rows.len())?;

@@ -39,6 +39,7 @@ mod product;
 mod short_rows;
 mod solvers;
 mod spgemm;
+mod transpose;
 mod triangular;
 
 pub use crate::blas::{Diagonal, Triangle};

@@ -14,7 +14,7 @@ use cusparse_sys::*;
 use std::{ffi::c_void, ptr};
 
 /// The offsets, the columns and the values.
-type Arrays<T, I> = (Buffer<I>, Buffer<I>, Buffer<T>);
+pub type Arrays<T, I> = (Buffer<I>, Buffer<I>, Buffer<T>);
 
 /// The product of matrices that fit together, and some of whose entries meet. `None` if it is beyond cuSPARSE.
 ///

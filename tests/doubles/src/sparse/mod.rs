@@ -6,6 +6,7 @@
 pub mod kernels;
 mod products;
 mod spgemm;
+mod transpose;
 mod triangular;
 
 use crate::{

@@ -45,6 +45,7 @@ fn combinations<T: Element, I: SparseIndex>(seed: u64, [rows, cols]: [usize; 2])
 }
 
 fn transposes_sums_and_products_agree() -> Outcome {
+    combinations::<c32, i32>(3, [23, 19])?;
     combinations::<f64, i32>(1, [19, 23]).and(combinations::<c64, i64>(2, [19, 23]))
 }
 
