@@ -88,6 +88,8 @@ pub(crate) fn report(out: &mut impl Write) -> io::Result<bool> {
         &cublas_sys::lt::LIBRARY,
         #[cfg(feature = "fft")]
         &cuda_safe::cufft_sys::LIBRARY,
+        #[cfg(feature = "curand")]
+        &cuda_safe::curand_sys::LIBRARY,
         #[cfg(feature = "sparse")]
         &cuda_safe::cusparse_sys::LIBRARY,
         #[cfg(feature = "linalg")]

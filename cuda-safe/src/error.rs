@@ -292,6 +292,10 @@ impl Error {
         if self.status() == Some(cufft_sys::cufftResult::CUFFT_ALLOC_FAILED) {
             return true;
         }
+        #[cfg(feature = "curand")]
+        if self.status() == Some(curand_sys::curandStatus_t::CURAND_STATUS_ALLOCATION_FAILED) {
+            return true;
+        }
         #[cfg(feature = "linalg")]
         if self.status() == Some(cusolver_sys::cusolverStatus_t::CUSOLVER_STATUS_ALLOC_FAILED) {
             return true;

@@ -28,7 +28,7 @@
 //! | your own kernels, as closures | [`ops::map`], [`ops::reduce`], [`expr`] |
 //! | your own kernels, in CUDA C | [`Module`], [`Kernel`], [`TensorMap`], [`nvrtc`] |
 //! | profiling | [`Stream::time`], [`nvtx`] |
-//! | other libraries on the same memory | [`Stream::submit`], [`Buffer::from_raw`], [`sys`], and the feature `dlpack` |
+//! | other libraries on the same memory | [`Stream::submit`], [`Stream::raw_access`], [`Buffer::from_raw`], [`sys`], and the feature `dlpack` |
 //! | futures, and many GPUs | the features `async` and `nccl` |
 
 #![allow(private_bounds, reason = "private supertraits seal the public ones, and keep their items out of users' way")]
@@ -69,6 +69,8 @@ pub use cublas_sys;
 pub use cuda_sys as sys;
 #[cfg(feature = "fft")]
 pub use cufft_sys;
+#[cfg(feature = "curand")]
+pub use curand_sys;
 #[cfg(feature = "linalg")]
 pub use cusolver_sys;
 #[cfg(feature = "sparse")]
@@ -86,7 +88,7 @@ pub use kernel::{
     TensorMap, TensorMapMut, Tile,
 };
 pub use memory::{Buffer, Exported, PinnedBuffer, PinnedRead, PinnedWrite};
-pub use stream::{Access, Event, Graph, Stream, Submission};
+pub use stream::{Access, Capture, Event, Graph, RawAccess, Stream, Submission};
 pub use view::{
     Array, AsView, AsViewMut, Batch, BatchMut, BatchRef, Matrix, MatrixMut, MatrixRef, Scalar, ScalarArg, ScalarMut,
     ScalarRef, Slice, SliceMut, VectorMut, VectorRef, View, ViewMut,

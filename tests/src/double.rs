@@ -37,6 +37,7 @@ pub fn install(hidden: &[&str]) -> Scratch {
         "libnvrtc.so.13",
         "libnccl.so.2",
         "libcufft.so.12",
+        "libcurand.so.10",
         "libcusolver.so.12",
         "libcusparse.so.12",
     ] {

@@ -5,14 +5,18 @@ use crate::{
     timing::{Round, compare, host_time},
 };
 use cuda_safe::{Buffer, Device, Kernel, LaunchConfig, Module, Stream, sys::driver::*};
-use cudarc::driver::{CudaContext, PushKernelArg};
-use std::{collections::VecDeque, ffi::c_void, hint::black_box, ptr};
+use cudarc::driver::{CudaContext, CudaStream, PushKernelArg};
+use std::{collections::VecDeque, ffi::c_void, hint::black_box, ptr, sync::Arc};
 
 pub const ROWS: &[Row] = &[
     ("call.launch.raw", launch),
-    ("call.launch.cudarc", launch_cudarc),
+    ("call.launch.cudarc", |device| launch_cudarc(device, cudarc_own(device)?)),
+    ("call.launch.cudarc.default", |device| launch_cudarc(device, cudarc_default(device)?)),
+    ("call.launch.cudarc.untracked", |device| launch_cudarc(device, cudarc_untracked(device)?)),
     ("call.alloc.raw", alloc_raw),
-    ("call.alloc.cudarc", alloc_cudarc),
+    ("call.alloc.cudarc", |device| alloc_cudarc(device, cudarc_own(device)?)),
+    ("call.alloc.cudarc.default", |device| alloc_cudarc(device, cudarc_default(device)?)),
+    ("call.alloc.cudarc.untracked", |device| alloc_cudarc(device, cudarc_untracked(device)?)),
     ("call.crossing.raw", crossing),
     ("call.alloc.model.raw", alloc_model),
 ];
@@ -103,10 +107,24 @@ fn launch(device: &Device) -> Result<Figures> {
     against_our_launch(&stream, &mut raw_launches(&stream)?)
 }
 
-fn launch_cudarc(device: &Device) -> Result<Figures> {
-    let context = CudaContext::new(device.ordinal())?;
-    let stream = context.new_stream()?;
-    let function = context.load_module(cudarc::nvrtc::Ptx::from_src(PTX))?.load_function("three")?;
+/// With a stream of its own, cudarc waits for events and records them at each launch.
+fn cudarc_own(device: &Device) -> Result<Arc<CudaStream>> {
+    Ok(CudaContext::new(device.ordinal())?.new_stream()?)
+}
+
+fn cudarc_default(device: &Device) -> Result<Arc<CudaStream>> {
+    Ok(CudaContext::new(device.ordinal())?.default_stream())
+}
+
+fn cudarc_untracked(device: &Device) -> Result<Arc<CudaStream>> {
+    let stream = cudarc_own(device)?;
+    // SAFETY: the context is used with this stream alone.
+    unsafe { stream.context().disable_event_tracking() };
+    Ok(stream)
+}
+
+fn launch_cudarc(device: &Device, stream: Arc<CudaStream>) -> Result<Figures> {
+    let function = stream.context().load_module(cudarc::nvrtc::Ptx::from_src(PTX))?.load_function("three")?;
     let (a, b, mut c) =
         (stream.alloc_zeros::<f32>(256)?, stream.alloc_zeros::<f32>(256)?, stream.alloc_zeros::<f32>(256)?);
     let config = cudarc::driver::LaunchConfig { grid_dim: (1, 1, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 };
@@ -154,8 +172,7 @@ fn alloc_raw(device: &Device) -> Result<Figures> {
     against_our_allocation(&stream, &mut || host_time(allocate, wait(&stream)))
 }
 
-fn alloc_cudarc(device: &Device) -> Result<Figures> {
-    let stream = CudaContext::new(device.ordinal())?.new_stream()?;
+fn alloc_cudarc(device: &Device, stream: Arc<CudaStream>) -> Result<Figures> {
     // A live allocation keeps the default pool from giving its memory back at each wait, which would flatter us.
     let _resident = stream.alloc_zeros::<u8>(1)?;
     // SAFETY: the memory is never read.

@@ -96,6 +96,20 @@ impl<'a> Args<'a> {
         self
     }
 
+    /// Appends one argument that is the bytes of `values`, for a type that is known only at run time or is no
+    /// [`KernelValue`]. Memory that they point to is not tracked, unless it is [declared](Self::declare).
+    #[inline]
+    pub fn push_bytes<T: Copy>(&mut self, values: &[T]) -> &mut Self {
+        let (start, bytes) = (self.words.len(), size_of_val(values));
+        (0..bytes.div_ceil(8)).for_each(|_| self.words.push(MaybeUninit::uninit()));
+        // SAFETY: the words just added have room for the bytes, and may hold padding.
+        unsafe {
+            self.words.as_mut_ptr().add(start).cast::<u8>().copy_from_nonoverlapping(values.as_ptr().cast(), bytes)
+        };
+        self.sizes.push(bytes);
+        self
+    }
+
     #[inline]
     fn push_value<T: Copy>(&mut self, value: T) {
         let start = self.words.len();

@@ -370,6 +370,12 @@ impl Kernel {
         &self.0.module.device
     }
 
+    /// The size of each of its parameters, in bytes. Drivers before CUDA 12.4 do not tell.
+    #[inline]
+    pub fn parameter_sizes(&self) -> Option<&[usize]> {
+        self.0.parameters.as_deref()
+    }
+
     /// The most threads that one of its blocks can have.
     pub fn max_threads(&self) -> usize {
         self.0.max_threads

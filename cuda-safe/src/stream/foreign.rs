@@ -27,7 +27,8 @@ use std::{
 impl Device {
     /// The legacy default stream, on which C code and PyTorch work unless they are told otherwise.
     ///
-    /// It waits for the process's blocking streams, and they for it. Streams of this crate are not among them.
+    /// It waits for the process's blocking streams, and they for it. Of this crate's, only the
+    /// [per-thread streams](Self::per_thread_stream) are among them.
     pub fn legacy_stream(&self) -> Stream {
         static LEGACY: PerDevice<OnceLock<Stream>> = PerDevice::new();
         LEGACY.get(self).get_or_init(|| Stream::of(Timeline::of(self, CU_STREAM_LEGACY, Ownership::Shared))).clone()
@@ -87,7 +88,8 @@ impl Stream {
             raw != CU_STREAM_PER_THREAD,
             Argument,
             operation,
-            "the per-thread default stream is a different stream on each thread, and any thread may use a `Stream`"
+            "the per-thread default stream is a different stream on each thread, and any thread may use a `Stream`; \
+             `Device::per_thread_stream` stands in for it"
         );
         if raw.is_null() || raw == CU_STREAM_LEGACY {
             return Ok(device.legacy_stream());

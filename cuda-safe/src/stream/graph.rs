@@ -3,7 +3,7 @@
 use super::{
     capture::{
         contents::Contents,
-        open::{Body, Capture, Open},
+        open::{self, Body, Open},
         program::Program,
         recorder::{Control, Recording},
     },
@@ -20,7 +20,7 @@ use crate::{
     error::{During, ensure},
 };
 use smallvec::SmallVec;
-use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
+use std::{fmt, marker::PhantomData, panic::AssertUnwindSafe, sync::Arc};
 
 /// Work that was recorded by [`Stream::capture`].
 ///
@@ -37,6 +37,15 @@ struct Used {
     resource: Arc<Resource>,
     write: bool,
     is_pinned: bool,
+}
+
+/// The calling thread's open capture, from [`Stream::begin_capture`].
+#[must_use = "dropping it discards the capture"]
+pub struct Capture {
+    open: Open,
+    recording: Recording,
+    stream: Stream,
+    _thread: PhantomData<*const ()>,
 }
 
 impl Stream {
@@ -71,24 +80,34 @@ impl Stream {
         self.capture_as("Stream::capture", record)
     }
 
+    /// [`capture`](Self::capture) for code that cannot be put in a closure. This thread's work on the stream is
+    /// recorded until [`Capture::end`], and dropping the result discards it.
+    ///
+    /// # Errors
+    /// If this thread or the stream's owner is capturing already.
+    ///
+    /// # Safety
+    /// The capture neither begins nor ends, by a drop either, during another call of this crate on the thread: not
+    /// in a closure, a deleter or a trait's method that such a call runs.
+    pub unsafe fn begin_capture(&self) -> Result<Capture> {
+        self.begin_capture_as("Stream::begin_capture")
+    }
+
     fn capture_as<R>(&self, operation: &'static str, record: impl FnOnce() -> Result<R>) -> Result<(Graph, R)> {
+        let capture = self.begin_capture_as(operation)?;
+        let result = record()?;
+        Ok((capture.end_as(operation)?, result))
+    }
+
+    fn begin_capture_as(&self, operation: &'static str) -> Result<Capture> {
         thread::check_not_submitting(operation)?;
         ensure!(!thread::has_capture(), Capture, operation, "this thread is capturing already");
         ensure!(!self.is_captured(), Capture, operation, "the stream's owner is capturing it already");
-        let device = self.device();
-        device.sweep(Sweep::Cheap);
-        let recording = Recording::begin(device).during(operation)?;
+        self.device().sweep(Sweep::Cheap);
+        let recording = Recording::begin(self.device()).during(operation)?;
         let (stream, recorder) = (self.0.timeline.id, recording.0.clone());
-        let open = Open::new(Capture { stream, recorder, contents: Contents::default() });
-        let result = record()?;
-
-        let (Contents { used, kept, has_priorities, .. }, steps) = (open.close(), recording.end().during(operation)?);
-        drop(recording);
-        let program = Arc::new(Program::new(device, &steps, has_priorities).during(operation)?);
-        let used = used.into_values();
-        let used = used.map(|(resource, write)| Used { is_pinned: resource.place == Place::Pinned, resource, write });
-        let own = Resource::keeping(device, (program.clone(), kept));
-        Ok((Graph { program: AssertUnwindSafe(program), own, used: used.collect() }, result))
+        let open = Open::new(open::Capture { stream, recorder, contents: Contents::default() });
+        Ok(Capture { open, recording, stream: self.clone(), _thread: PhantomData })
     }
 
     /// Has the work of `body` repeated while the byte that `flag` reads is not 0, at most `bound` times.
@@ -112,6 +131,30 @@ impl Stream {
         }
         let (graph, result) = self.capture_as(operation, record)?;
         graph.replay(self).on_behalf_of(operation).map(|()| result)
+    }
+}
+
+impl Capture {
+    /// Ends the capture, and returns what it recorded. After an error too, the stream works as before.
+    pub fn end(self) -> Result<Graph> {
+        self.end_as("Capture::end")
+    }
+
+    fn end_as(self, operation: &'static str) -> Result<Graph> {
+        let Self { open, recording, stream, .. } = self;
+        let (Contents { used, kept, has_priorities, .. }, steps) = (open.close(), recording.end().during(operation)?);
+        drop(recording);
+        let program = Arc::new(Program::new(stream.device(), &steps, has_priorities).during(operation)?);
+        let used = used.into_values();
+        let used = used.map(|(resource, write)| Used { is_pinned: resource.place == Place::Pinned, resource, write });
+        let own = Resource::keeping(stream.device(), (program.clone(), kept));
+        Ok(Graph { program: AssertUnwindSafe(program), own, used: used.collect() })
+    }
+}
+
+impl fmt::Debug for Capture {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Capture").field("stream", &self.stream).finish()
     }
 }
 

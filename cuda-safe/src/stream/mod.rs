@@ -48,6 +48,8 @@ mod event;
 mod foreign;
 mod graph;
 mod handle;
+mod per_thread;
+mod raw_access;
 mod reclaim;
 pub(crate) mod sticky_error;
 mod submit;
@@ -56,8 +58,9 @@ mod track;
 mod wait;
 
 pub use event::Event;
-pub use graph::Graph;
+pub use graph::{Capture, Graph};
 pub use handle::Stream;
+pub use raw_access::RawAccess;
 pub(crate) use reclaim::deferred::{Deleter, Kind, Sweep};
 pub use submit::submission::Submission;
 #[cfg(any(feature = "async", feature = "nccl"))]

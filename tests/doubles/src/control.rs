@@ -21,6 +21,7 @@ use std::ffi::{CStr, CString, c_char};
 /// | `full_queue` | recording an event blocks for as long as a collective is stuck |
 /// | `blocking` | threads block in the calls that they have named to `double_block_in` |
 /// | `process_is_ending` | asking about an event finds the driver shut down |
+/// | `allow_blocking_streams` | making a stream that blocks on the legacy one is no violation |
 /// | `capacity` | the bytes on each device, in place of 80 GiB |
 /// | `architecture` | that of the devices that are opened from now on, in place of 90 |
 /// | `plans_fail` | making an FFT plan gives an internal error, as it also does on a full device |

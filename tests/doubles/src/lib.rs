@@ -1,4 +1,4 @@
-//! One shared library that the tests load, through the real loader, as the driver, cuBLAS, cuFFT, NVRTC and NCCL.
+//! One shared library that the tests load, through the real loader, as the driver and as each of NVIDIA's libraries.
 //!
 //! It has two devices, whose memory is the host's. Work is queued, and runs only when the host waits for something.
 //! Each access is then checked for a happens-before path from every access that it conflicts with.
@@ -17,6 +17,7 @@ mod memory;
 mod nccl;
 mod nvrtc;
 mod nvtx;
+mod random;
 mod sparse;
 mod world;
 

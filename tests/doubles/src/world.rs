@@ -24,6 +24,8 @@ pub type Work = Arc<dyn Fn(&mut Run<'_>) -> Option<()>>;
 pub struct Stream {
     pub device: usize,
     pub clock: Clock,
+    /// Whether it and the legacy stream wait for each other.
+    pub is_blocking: bool,
     pub capture: Option<Vec<(&'static str, Work)>>,
 }
 
@@ -46,6 +48,7 @@ pub struct World {
     pub solver: crate::blas::solver::State,
     pub fft: crate::fft::State,
     pub nccl: crate::nccl::State,
+    pub random: crate::random::State,
     pub sparse: crate::sparse::State,
     pub calls: BTreeMap<&'static str, u64>,
     /// By name; `control.rs` lists them.
@@ -140,6 +143,12 @@ impl Injected for nccl_sys::ncclResult_t {
     }
 }
 
+impl Injected for curand_sys::curandStatus_t {
+    fn status(_: Failure) -> Self {
+        Self::CURAND_STATUS_INTERNAL_ERROR
+    }
+}
+
 impl Injected for cufft_sys::cufftResult {
     fn status(_: Failure) -> Self {
         Self::CUFFT_EXEC_FAILED
@@ -187,8 +196,9 @@ impl World {
     pub fn stream(&mut self, stream: CUstream) -> Result<&mut Stream, CUresult> {
         let device = self.device()?;
         if stream == cuda_sys::driver::CU_STREAM_LEGACY {
-            // Only one device can have one here, and it blocks on no other stream.
-            self.streams.entry(stream as usize).or_insert(Stream { device, clock: Clock::default(), capture: None });
+            // Only one device can have one here.
+            let legacy = Stream { device, clock: Clock::default(), is_blocking: true, capture: None };
+            self.streams.entry(stream as usize).or_insert(legacy);
         }
         match self.streams.get(&(stream as usize)).map(|stream| stream.device) {
             None => Err(self.violation("the stream does not exist")),
@@ -202,8 +212,17 @@ impl World {
         if self.stream(stream)?.capture.is_some() {
             return Err(self.violation("the stream is capturing"));
         }
+        let (legacy, mut follows) = (cuda_sys::driver::CU_STREAM_LEGACY as usize, self.host.clone());
+        let Stream { device, is_blocking, .. } = self.streams[&(stream as usize)];
+        if is_blocking {
+            for (_, other) in self.streams.iter().filter(|(handle, _)| [**handle, stream as usize].contains(&legacy)) {
+                if other.is_blocking && other.device == device {
+                    follows.join(&other.clock);
+                }
+            }
+        }
         let found = self.streams.get_mut(&(stream as usize)).unwrap();
-        found.clock.join(&self.host);
+        found.clock.join(&follows);
         Ok(found)
     }
 

@@ -48,6 +48,14 @@ fn every_kind_of_argument_arrives() -> Outcome {
     unsafe { echo.launch(&stream, ONE(), &args) }?;
     drop(args);
     assert_eq!(out.to_vec(&stream)?[3..7], [0.0, 4.0, 6.0, -1.0]);
+
+    let mut args = Args::new();
+    args.push(&mut out).push_bytes(&[mixed]).push_bytes(&[1u8]).push_bytes(&5usize.to_ne_bytes());
+    args.push_bytes(&[7, 8, 9]).push_bytes(&[0u32; 2]).push_bytes(&[0.0, 1.5]);
+    // SAFETY: as above.
+    unsafe { echo.launch(&stream, ONE(), &args) }?;
+    drop(args);
+    assert_eq!(out.to_vec(&stream)?, [3.0, 2.5, -7.0, 1.0, 5.0, 9.0, -1.0, 1.5]);
     Ok(())
 }
 

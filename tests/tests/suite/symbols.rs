@@ -1,7 +1,7 @@
 //! The bindings against NVIDIA's real libraries, which needs no GPU, and against drivers that lack functions.
 
 use cuda_safe::{
-    Buffer, LaunchConfig, cublas_sys, cusolver_sys, cusparse_sys,
+    Buffer, LaunchConfig, cublas_sys, curand_sys, cusolver_sys, cusparse_sys,
     sys::{Error, Status, driver, driver::CUresult, loader::Library, nvrtc, runtime},
 };
 use cuda_safe_tests::{Outcome, assert_refused, double, harness, on_double, on_gpu, stream};
@@ -65,7 +65,8 @@ fn versions() -> Outcome<[i32; 4]> {
 #[test]
 #[cfg_attr(not(wheels), ignore = "needs the libraries that .ci/run fetches")]
 fn every_symbol_resolves_on_13_0() -> Outcome {
-    let folders = ["libraries/nvidia/cu13/lib", "solvers/nvidia/cu13/lib", "nccl/nvidia/nccl/lib"];
+    let folders =
+        ["libraries/nvidia/cu13/lib", "curand/nvidia/cu13/lib", "solvers/nvidia/cu13/lib", "nccl/nvidia/nccl/lib"];
     in_folders("every_symbol_resolves_on_13_0", &folders, || {
         // cuSOLVER comes first, so it has to find its cuBLAS in the other folder.
         let mut absent = solvers().map(unresolved).concat();
@@ -75,6 +76,10 @@ fn every_symbol_resolves_on_13_0() -> Outcome {
         assert_eq!(solvers().map(|library| library.load().unwrap().version().unwrap().to_string()), ["12.0", "12.6"]);
         let status = cusparse_sys::cusparseStatus_t::CUSPARSE_STATUS_INVALID_VALUE;
         assert_eq!(status.to_string(), "CUSPARSE_STATUS_INVALID_VALUE (3): invalid value");
+        let curand = &curand_sys::LIBRARY;
+        assert_eq!(curand.load()?.version().unwrap().to_string(), "10.4");
+        // The header declares these too, and the library does not export them.
+        assert_eq!(unresolved(curand), ["curandGenerateBinomial", "curandGenerateBinomialMethod"]);
         let nccl = &cuda_safe::nccl_sys::LIBRARY;
         assert_eq!((unresolved(nccl), nccl.load()?.version().unwrap().to_string()), (vec![], "2.28".into()));
         assert_eq!(toolkit_libraries().map(unresolved).concat(), NEVER_EXPORTED);
@@ -128,6 +133,7 @@ fn all_that_the_safe_crate_calls_is_in_12_0_or_has_a_fallback() -> Outcome {
         "cuda-12.0/nvidia/cuda_nvrtc/lib",
         "cuda-12.0/nvidia/cublas/lib",
         "cuda-12.0/nvidia/cufft/lib",
+        "curand-12.0/nvidia/curand/lib",
         "solvers-12.0/nvidia/cusolver/lib",
         "solvers-12.0/nvidia/cusparse/lib",
     ];
@@ -136,9 +142,13 @@ fn all_that_the_safe_crate_calls_is_in_12_0_or_has_a_fallback() -> Outcome {
         assert_eq!(unsafe { driver::LIBRARY.load_from(harness::toolkit("driver-stub/libcuda.so.1")) }?.version(), None);
         assert_eq!(versions()?, [12000, 120, 12, 12]);
         assert_eq!(solvers().map(|library| library.load().unwrap().version().unwrap().to_string()), ["11.4", "12.0"]);
+        assert_eq!(curand_sys::LIBRARY.load()?.version().unwrap().to_string(), "10.3");
         let mut words = BTreeSet::new();
-        words_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../cuda-safe/src"), &mut words)?;
-        let libraries = toolkit_libraries().into_iter().chain(solvers()).chain([&driver::LIBRARY]);
+        for sources in ["../cuda-safe/src", "../compat/cudarc/src"] {
+            words_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join(sources), &mut words)?;
+        }
+        let libraries =
+            toolkit_libraries().into_iter().chain(solvers()).chain([&driver::LIBRARY, &curand_sys::LIBRARY]);
         let called: Vec<_> =
             libraries.flat_map(|library| words.iter().filter_map(|word| library.function(word))).collect();
         assert!(called.len() > 50);

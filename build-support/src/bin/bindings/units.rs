@@ -71,6 +71,13 @@ pub const ALL: &[Unit] = &[
         ..C
     },
     Unit {
+        output: "curand-sys/src/generated.rs",
+        includes: &["curand.h"],
+        files: "curand",
+        status: "curandStatus",
+        ..C
+    },
+    Unit {
         output: "cusparse-sys/src/generated.rs",
         includes: &["cusparse.h"],
         files: "cusparse",

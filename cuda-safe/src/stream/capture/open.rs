@@ -37,7 +37,8 @@ impl Open {
 impl Drop for Open {
     fn drop(&mut self) {
         thread::set_capture(false);
-        OPEN.with(RefCell::take);
+        // Its guard may be in a thread-local value that is dropped after this one.
+        let _ = OPEN.try_with(RefCell::take);
     }
 }
 
@@ -51,7 +52,9 @@ impl Body {
     pub fn begin() -> Self {
         with_open(|capture| {
             capture.contents.begin_body();
-            Self { start: capture.recorder.begin_body(), control: None }
+            let start = capture.recorder.begin_body();
+            capture.recorder.resume_if_exposed();
+            Self { start, control: None }
         })
     }
 }
@@ -61,12 +64,20 @@ impl Drop for Body {
         with_open(|capture| {
             capture.contents.end_body();
             capture.recorder.end_body(self.start, self.control);
+            capture.recorder.resume_if_exposed();
         });
     }
 }
 
 pub fn with_open<R>(use_it: impl FnOnce(&mut Capture) -> R) -> R {
     OPEN.with(|open| use_it(open.borrow_mut().as_mut().expect("the caller has checked that the thread is recording")))
+}
+
+/// Whether the thread is recording the work of this timeline. It is not inside a submission.
+#[inline]
+pub fn is_recording_on(stream: u64) -> bool {
+    let is_open = |open: &RefCell<Option<Capture>>| open.borrow().as_ref().is_some_and(|open| open.stream == stream);
+    thread::is_recording() && OPEN.try_with(is_open).unwrap_or(false)
 }
 
 /// Offers the memory of a buffer that is being dropped to later allocations in the thread's capture.

@@ -36,7 +36,11 @@ pub fn keep_closed(device: &Device) -> Option<impl Sized + use<>> {
 pub(crate) fn paused<R>(device: &Device, call: impl FnOnce() -> R) -> R {
     let recorders = RECORDERS.get(device).read().unwrap_or_else(PoisonError::into_inner);
     for recorder in recorders.iter() {
-        recorder.end_part(&mut recorder.parts());
+        let mut parts = recorder.parts();
+        // Raw work that came in the pause would run, and be missing from the graph. A broken capture is at least seen.
+        if !parts.is_exposed {
+            recorder.end_part(&mut parts);
+        }
     }
     call()
 }
@@ -86,6 +90,8 @@ pub enum Step {
 #[derive(Default)]
 pub struct Parts {
     is_recording: bool,
+    /// Whether raw work may come at any time, outside a submission.
+    is_exposed: bool,
     ended: Vec<Result<Step>>,
 }
 
@@ -149,6 +155,21 @@ impl Recorder {
         unsafe { cuStreamBeginCapture(self.raw.0, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED) }?;
         parts.is_recording = true;
         Ok(parts)
+    }
+
+    /// The stream, which from now on captures between submissions too.
+    pub fn expose(&self) -> Result<CUstream> {
+        let _current = self.device.enter()?;
+        self.resume()?.is_exposed = true;
+        Ok(self.raw.0)
+    }
+
+    /// Begins the next part at once, if raw work may come. A failure stays, for the capture's end.
+    pub fn resume_if_exposed(&self) {
+        let is_exposed = self.parts().is_exposed;
+        if is_exposed && let Err(error) = self.expose() {
+            self.parts().ended.push(Err(error));
+        }
     }
 
     /// Returns the place at which a body starts.

@@ -92,11 +92,15 @@ fn lost() -> Error {
 }
 
 impl Timeline {
-    /// Makes a stream.
+    /// Makes a non-blocking stream.
     pub fn new(device: &Device) -> Result<Arc<Self>> {
+        Self::with_flags(device, CUstream_flags::CU_STREAM_NON_BLOCKING)
+    }
+
+    pub fn with_flags(device: &Device, flags: CUstream_flags) -> Result<Arc<Self>> {
         let _current = device.enter()?;
         // SAFETY: the output is valid for a write.
-        let stream = unsafe { out(|stream| cuStreamCreate(stream, CUstream_flags::CU_STREAM_NON_BLOCKING.0)) }?;
+        let stream = unsafe { out(|stream| cuStreamCreate(stream, flags.0)) }?;
         Ok(Self::of(device, stream, Ownership::Ours))
     }
 

@@ -79,6 +79,16 @@ exports! {
             [Type(ta).under(opa, a, m, k, lda), Type(tb).under(opb, b, k, n, ldb), Type(tc).matrix(c, m, n, ldc)];
         world.products(handle, scale_type(compute, tc), [alpha, beta], operands, 1)?
     }
+    fn cublasGemmStridedBatchedEx(
+        handle: Handle, opa: Op, opb: Op, m: i32, n: i32, k: i32, alpha: Pointer, a: Pointer, ta: Data, lda: i32,
+        sa: i64, b: Pointer, tb: Data, ldb: i32, sb: i64, beta: Pointer, c: Pointer, tc: Data, ldc: i32, sc: i64,
+        count: i32, compute: Compute,
+    ) {
+        let [m, n, k, lda, ldb, ldc, count] = [m, n, k, lda, ldb, ldc, count].map(i64::from);
+        let (a, b) = (Type(ta).under(opa, a, m, k, lda).strided(sa), Type(tb).under(opb, b, k, n, ldb).strided(sb));
+        world.products(handle, scale_type(compute, tc), [alpha, beta],
+            [a, b, Type(tc).matrix(c, m, n, ldc).strided(sc)], count)?
+    }
     fn cublasGemmStridedBatchedEx_64(
         handle: Handle, opa: Op, opb: Op, m: i64, n: i64, k: i64, alpha: Pointer, a: Pointer, ta: Data, lda: i64,
         sa: i64, b: Pointer, tb: Data, ldb: i64, sb: i64, beta: Pointer, c: Pointer, tc: Data, ldc: i64, sc: i64,

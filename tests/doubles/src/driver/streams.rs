@@ -24,11 +24,12 @@ impl World {
 exports! {
     world -> CUresult;
     fn cuStreamCreate(out: *mut CUstream, flags: c_uint) {
-        if flags != 1 {
+        let is_blocking = flags != 1;
+        if is_blocking && !world.is_set("allow_blocking_streams") {
             return Err(world.violation("the stream would block on the legacy default stream"));
         }
         let (handle, device) = (world.new_handle(), world.device()?);
-        world.streams.insert(handle, Stream { device, clock: Clock::default(), capture: None });
+        world.streams.insert(handle, Stream { device, clock: Clock::default(), is_blocking, capture: None });
         *out = handle as _;
     }
     fn cuStreamDestroy_v2(stream: CUstream) {

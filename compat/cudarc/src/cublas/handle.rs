@@ -1,0 +1,131 @@
+//! A cuBLAS handle, and the stream that its calls are queued on.
+
+use crate::{
+    driver::{CudaStream, graph::after_capture},
+    error::CublasError,
+};
+use cuda_safe::{Device, Error, Submission, cublas_sys::*};
+use std::{
+    collections::BTreeMap,
+    ptr,
+    sync::{Arc, Mutex, PoisonError, RwLock},
+};
+
+/// By raw handle, which is all that a raw call is given.
+static LIVE: RwLock<BTreeMap<usize, Arc<Handle>>> = RwLock::new(BTreeMap::new());
+
+/// Destroying a handle waits for the whole device and breaks captures, so each is kept for a later [`CudaBlas`].
+static SPARE: Mutex<Vec<(Device, usize)>> = Mutex::new(Vec::new());
+
+/// A cuBLAS handle on one stream. Threads may share it: the calls of this crate take turns.
+#[derive(Debug)]
+pub struct CudaBlas(pub(super) Arc<Handle>);
+
+#[derive(Debug)]
+pub(super) struct Handle {
+    raw: cublasHandle_t,
+    pub stream: Arc<CudaStream>,
+    /// The addresses of the stream and the workspace that it is set to.
+    bound: Mutex<Option<(usize, usize)>>,
+}
+
+// SAFETY: cuBLAS takes a handle on any thread, and we use it only inside its stream's submissions, which take turns.
+unsafe impl Send for Handle {}
+// SAFETY: as above.
+unsafe impl Sync for Handle {}
+
+impl CudaBlas {
+    /// A handle with cuBLAS's default settings, whose work goes on `stream`.
+    pub fn new(stream: Arc<CudaStream>) -> Result<Self, CublasError> {
+        let raw = stream.context().enter().and_then(|()| take(stream.inner.device())).map_err(CublasError::of)?;
+        let handle = Arc::new(Handle { raw, stream, bound: Mutex::new(None) });
+        // SAFETY: these calls only change the handle's settings.
+        let reset = || unsafe {
+            cublasSetPointerMode(raw, cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST)?;
+            cublasSetMathMode(raw, cublasMath_t::CUBLAS_DEFAULT_MATH)?;
+            cublasSetAtomicsMode(raw, cublasAtomicsMode_t::CUBLAS_ATOMICS_NOT_ALLOWED)?;
+            cublasSetSmCountTarget(raw, 0)
+        };
+        // SAFETY: it queues nothing.
+        unsafe { handle.call(reset) }.map_err(CublasError::of)?;
+        LIVE.write().unwrap_or_else(PoisonError::into_inner).insert(raw as usize, handle.clone());
+        Ok(Self(handle))
+    }
+
+    /// The raw handle, set to the stream or to this thread's capture of it. It also makes the context current.
+    ///
+    /// Ask again after beginning a capture. Foreign code that is given the handle must not run beside another thread's
+    /// cuBLAS call on the stream, since they share a workspace.
+    pub fn handle(&self) -> &cublasHandle_t {
+        // SAFETY: it queues nothing.
+        self.0.stream.context().defer(unsafe { self.0.call(|| Ok(())) });
+        &self.0.raw
+    }
+}
+
+impl Drop for CudaBlas {
+    fn drop(&mut self) {
+        LIVE.write().unwrap_or_else(PoisonError::into_inner).remove(&(self.0.raw as usize));
+    }
+}
+
+/// The device's context is current.
+fn take(device: &Device) -> Result<cublasHandle_t, Error> {
+    let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(index) = spare.iter().position(|(owner, _)| owner == device) {
+        return Ok(spare.swap_remove(index).1 as cublasHandle_t);
+    }
+    drop(spare);
+    let mut raw = ptr::null_mut();
+    // SAFETY: the output is valid for a write.
+    unsafe { cublasCreate(&mut raw) }?;
+    Ok(raw)
+}
+
+impl Handle {
+    pub fn find(raw: cublasHandle_t) -> Option<Arc<Self>> {
+        LIVE.read().unwrap_or_else(PoisonError::into_inner).get(&(raw as usize)).cloned()
+    }
+
+    /// Makes raw calls with the handle, as one submission on its stream.
+    ///
+    /// # Safety
+    /// All memory that they use has been lent to the stream, or is valid and free of races.
+    pub unsafe fn call(
+        self: &Arc<Self>,
+        calls: impl FnOnce() -> Result<(), cuda_safe::sys::Error>,
+    ) -> Result<(), Error> {
+        self.stream.context().enter()?;
+        let work = |submission: &mut Submission<'_>| self.bind(submission).and_then(|()| Ok(calls()?));
+        // SAFETY: the handle is on the submission's stream and workspace, and the caller vouches for the rest.
+        unsafe { self.stream.inner.submit("cuBLAS", &[], work) }
+    }
+
+    fn bind(self: &Arc<Self>, submission: &mut Submission<'_>) -> Result<(), Error> {
+        // The sizes that cuBLAS takes by itself, so that it chooses the same kernels.
+        let bytes = if submission.device().compute_capability().0 >= 9 { 32 << 20 } else { 4 << 20 };
+        let (stream, workspace) = (submission.raw_stream(), submission.workspace(bytes)?);
+        let mut bound = self.bound.lock().unwrap_or_else(PoisonError::into_inner);
+        let wanted = Some((stream as usize, workspace as usize));
+        if *bound != wanted {
+            *bound = None;
+            if submission.is_capturing() {
+                // A raw handle that someone has kept must not be left on a stream that is gone.
+                let handle = self.clone();
+                // SAFETY: it queues nothing.
+                after_capture(move || _ = handle.stream.context().defer(unsafe { handle.call(|| Ok(())) }));
+            }
+            // SAFETY: the workspace has that size, and each call checks that it is still the stream's.
+            unsafe { cublasSetStream(self.raw, stream).and_then(|()| cublasSetWorkspace(self.raw, workspace, bytes)) }?;
+            *bound = wanted;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let spare = (self.stream.inner.device().clone(), self.raw as usize);
+        SPARE.lock().unwrap_or_else(PoisonError::into_inner).push(spare);
+    }
+}

@@ -1,0 +1,16 @@
+//! cuBLAS handles, and matrix products.
+
+mod gemm;
+mod handle;
+pub mod result;
+
+pub use gemm::{Gemm, GemmConfig, StridedBatchedConfig};
+pub use handle::CudaBlas;
+
+/// cuBLAS's types. Its enums are integer newtypes here, with constants of the same names.
+pub mod sys {
+    pub use cuda_safe::{
+        cublas_sys::{cublasComputeType_t, cublasGemmAlgo_t, cublasHandle_t, cublasOperation_t, cublasStatus_t},
+        sys::types::{cudaDataType, cudaDataType_t},
+    };
+}
