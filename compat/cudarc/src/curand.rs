@@ -1,7 +1,7 @@
 //! Random numbers from cuRAND's default generator, so that a seed gives the numbers that it gives with cudarc.
 
 use crate::{
-    driver::{CudaContext, CudaStream, DevicePtrMut},
+    driver::{CudaContext, CudaStream, DevicePtrMut, graph::recorded},
     error::CurandError,
 };
 use cuda_safe::{Error, Submission, curand_sys::*};
@@ -118,6 +118,7 @@ impl CudaRng {
         };
         let span = self.stream.context().enter().and_then(|()| dst.span().prepare(stream));
         // SAFETY: the work is on the submission's stream, and writes the declared elements.
-        span.and_then(|span| unsafe { stream.submit("cuRAND", &[span.access()], work) }).map_err(CurandError::of)
+        span.and_then(|span| recorded(|| unsafe { stream.submit("cuRAND", &[span.access()], work) }))
+            .map_err(CurandError::of)
     }
 }

@@ -80,22 +80,33 @@ impl Stream {
         self.capture_as("Stream::capture", record)
     }
 
-    /// [`capture`](Self::capture) for code that cannot be put in a closure. This thread's work on the stream is
-    /// recorded until [`Capture::end`], and dropping the result discards it.
+    /// [`capture`](Self::capture) with a begin and an end, for work that does not fit in one closure.
+    ///
+    /// Each piece of the work is given to [`Capture::record`]. Calls in between run as usual.
+    ///
+    /// ```no_run
+    /// use cuda_safe::{Buffer, Device, ops};
+    ///
+    /// let stream = Device::new(0)?.new_stream()?;
+    /// let mut x = Buffer::<f32>::zeros(&stream, 4)?;
+    /// let capture = stream.begin_capture()?;
+    /// capture.record(|| ops::map_in_place(&stream, &mut x, |x| x + 1.0))?;
+    /// capture.record(|| ops::map_in_place(&stream, &mut x, |x| x * 3.0))?;
+    /// capture.end()?.replay(&stream)?;
+    /// assert_eq!(x.to_vec(&stream)?, [3.0; 4]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If this thread or the stream's owner is capturing already.
-    ///
-    /// # Safety
-    /// The capture neither begins nor ends, by a drop either, during another call of this crate on the thread: not
-    /// in a closure, a deleter or a trait's method that such a call runs.
-    pub unsafe fn begin_capture(&self) -> Result<Capture> {
+    #[doc(alias = "cuStreamBeginCapture", alias = "cudaStreamBeginCapture")]
+    pub fn begin_capture(&self) -> Result<Capture> {
         self.begin_capture_as("Stream::begin_capture")
     }
 
     fn capture_as<R>(&self, operation: &'static str, record: impl FnOnce() -> Result<R>) -> Result<(Graph, R)> {
         let capture = self.begin_capture_as(operation)?;
-        let result = record()?;
+        let result = capture.record(record)?;
         Ok((capture.end_as(operation)?, result))
     }
 
@@ -135,6 +146,11 @@ impl Stream {
 }
 
 impl Capture {
+    /// Adds to the capture what `work` queues on the stream, under the rules of [`Stream::capture`].
+    pub fn record<R>(&self, work: impl FnOnce() -> R) -> R {
+        thread::recording(true, work)
+    }
+
     /// Ends the capture, and returns what it recorded. After an error too, the stream works as before.
     pub fn end(self) -> Result<Graph> {
         self.end_as("Capture::end")

@@ -44,14 +44,16 @@ pub fn has_capture() -> bool {
 }
 
 pub fn set_capture(is_open: bool) {
-    FLAGS.with(|flags| {
-        flags.has_capture.set(is_open);
-        flags.is_recording.set(is_open);
-    });
+    FLAGS.with(|flags| flags.has_capture.set(is_open));
 }
 
 /// Runs `work` with the thread's capture set aside, so that what it queues happens once, now.
 pub fn aside<R>(work: impl FnOnce() -> R) -> R {
+    recording(false, work)
+}
+
+/// Runs `work` with the thread recording or not. That changes only for a closure, so no call sees it change midway.
+pub fn recording<R>(is_recording: bool, work: impl FnOnce() -> R) -> R {
     struct Restore(bool);
 
     impl Drop for Restore {
@@ -60,7 +62,7 @@ pub fn aside<R>(work: impl FnOnce() -> R) -> R {
         }
     }
 
-    let _restore = Restore(FLAGS.with(|flags| flags.is_recording.replace(false)));
+    let _restore = Restore(FLAGS.with(|flags| flags.is_recording.replace(is_recording)));
     work()
 }
 

@@ -15,6 +15,7 @@ on_both!(
     a_dropped_capture_leaves_the_stream_as_it_was,
     raw_work_on_a_kept_handle_goes_into_a_branch,
     a_thread_may_end_with_its_capture_open,
+    a_capture_that_begins_inside_a_call_does_not_take_that_call,
     each_thread_has_one_stream_which_outlives_it,
     the_per_thread_stream_follows_the_legacy_stream,
 );
@@ -35,11 +36,6 @@ fn fill_raw(stream: &Stream, x: &mut Buffer<u32>, value: u32) -> Result<()> {
         cuCtxSetCurrent(stream.device().raw_context())?;
         Ok(cuMemsetD32Async(guard.address(), value, len, stream.current_raw()?)?)
     }
-}
-
-fn begin(stream: &Stream) -> Result<Capture> {
-    // SAFETY: these tests begin, end and drop captures outside any other call.
-    unsafe { stream.begin_capture() }
 }
 
 fn per_thread_stream() -> Result<Stream> {
@@ -115,10 +111,12 @@ fn guards_are_refused_where_submissions_are() -> Outcome {
 fn an_open_capture_records_safe_and_raw_work() -> Outcome {
     let [stream, other] = streams();
     let (mut x, mut y) = (Buffer::<u32>::zeros(&stream, 4)?, Buffer::zeros(&stream, 4)?);
-    let capture = begin(&stream)?;
-    assert_refused(begin(&other), &["Stream::begin_capture", "capturing already"]);
-    fill_raw(&stream, &mut x, 7)?;
-    ops::copy(&stream, &x, &mut y)?;
+    let capture = stream.begin_capture()?;
+    assert_refused(other.begin_capture(), &["Stream::begin_capture", "capturing already"]);
+    capture.record(|| fill_raw(&stream, &mut x, 7))?;
+    assert_eq!(Buffer::from_slice(&stream, &[1u8, 2])?.to_vec(&other)?, [1, 2], "calls between the pieces run");
+    assert_refused(capture.record(|| x.to_vec(&stream)), &["a graph cannot hold"]);
+    capture.record(|| ops::copy(&stream, &x, &mut y))?;
     let graph = capture.end()?;
     assert_eq!(stream.current_raw()?, stream.raw()?);
     assert_eq!([x.to_vec(&stream)?, y.to_vec(&stream)?], [[0; 4]; 2]);
@@ -132,12 +130,24 @@ fn an_open_capture_records_safe_and_raw_work() -> Outcome {
 fn a_dropped_capture_leaves_the_stream_as_it_was() -> Outcome {
     let stream = stream();
     let mut x = Buffer::<u32>::zeros(&stream, 4)?;
-    let capture = begin(&stream)?;
-    fill_raw(&stream, &mut x, 7)?;
+    let capture = stream.begin_capture()?;
+    capture.record(|| fill_raw(&stream, &mut x, 7))?;
     drop(capture);
     assert_eq!(x.to_vec(&stream)?, [0; 4]);
     fill_raw(&stream, &mut x, 8)?;
     assert_eq!(x.to_vec(&stream)?, [8; 4]);
+    Ok(())
+}
+
+fn a_capture_that_begins_inside_a_call_does_not_take_that_call() -> Outcome {
+    let stream = stream();
+    let (mut x, kept) = (Buffer::<u32>::zeros(&stream, 4)?, RefCell::new(None));
+    ops::map_in_place(&stream, &mut x, |x| {
+        kept.replace(Some(stream.begin_capture()));
+        x + 1
+    })?;
+    kept.take().ok_or("the closure did not run")??.end()?.replay(&stream)?;
+    assert_eq!(x.to_vec(&stream)?, [1; 4]);
     Ok(())
 }
 
@@ -163,8 +173,8 @@ fn raw_work_on_a_kept_handle_goes_into_a_branch() -> Outcome {
 
 fn a_capture_is_not_paused_once_its_handle_is_out() -> Outcome {
     let [stream, other] = streams();
-    let capture = begin(&stream)?;
-    stream.current_raw()?;
+    let capture = stream.begin_capture()?;
+    capture.record(|| stream.current_raw())?;
     let ends = double::calls("cuStreamEndCapture");
     thread::scope(|scope| {
         scope.spawn(|| ComplexPlan::<f32>::new(other.device(), &[7], 1).map(drop)).join().expect("no panic")
@@ -182,10 +192,8 @@ fn a_thread_may_end_with_its_capture_open() -> Outcome {
     }
     let stream = stream();
     let mut x = Buffer::<u32>::zeros(&stream, 4)?;
-    let mut record = || {
-        KEPT.with_borrow_mut(|kept| begin(&stream).map(|capture| *kept = Some(capture)))?;
-        fill_raw(&stream, &mut x, 7)
-    };
+    let mut record =
+        || KEPT.with_borrow_mut(|kept| kept.insert(stream.begin_capture()?).record(|| fill_raw(&stream, &mut x, 7)));
     thread::scope(|scope| scope.spawn(&mut record).join().expect("no panic"))?;
     assert_eq!(x.to_vec(&stream)?, [0; 4]);
     Ok(())

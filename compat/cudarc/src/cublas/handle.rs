@@ -1,7 +1,10 @@
 //! A cuBLAS handle, and the stream that its calls are queued on.
 
 use crate::{
-    driver::{CudaStream, graph::after_capture},
+    driver::{
+        CudaStream,
+        graph::{after_capture, recorded},
+    },
     error::CublasError,
 };
 use cuda_safe::{Device, Error, Submission, cublas_sys::*};
@@ -98,7 +101,7 @@ impl Handle {
         self.stream.context().enter()?;
         let work = |submission: &mut Submission<'_>| self.bind(submission).and_then(|()| Ok(calls()?));
         // SAFETY: the handle is on the submission's stream and workspace, and the caller vouches for the rest.
-        unsafe { self.stream.inner.submit("cuBLAS", &[], work) }
+        recorded(|| unsafe { self.stream.inner.submit("cuBLAS", &[], work) })
     }
 
     fn bind(self: &Arc<Self>, submission: &mut Submission<'_>) -> Result<(), Error> {

@@ -4,7 +4,7 @@
 //! that uses the pointer. So an allocation remembers the streams that it was lent to, and before it is used on another
 //! or freed, all that is on those by then counts as using it.
 
-use super::stream::CudaStream;
+use super::{graph::recorded, stream::CudaStream};
 use cuda_safe::{Access, Buffer, Error, RawAccess, Slice, Stream, ViewMut};
 use std::{
     mem::ManuallyDrop,
@@ -80,10 +80,8 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         // A free that cannot be ordered is left out.
-        if self.count_raw_work(None).is_ok() {
-            // SAFETY: the field is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.buffer) };
-        }
+        // SAFETY: the field is not used again.
+        let _ = recorded(|| self.count_raw_work(None).map(|()| unsafe { ManuallyDrop::drop(&mut self.buffer) }));
     }
 }
 
@@ -107,7 +105,7 @@ impl<'a> Span<'a> {
         if stream.device() == self.allocation.stream.inner.device() {
             self.allocation.note_lent(stream);
         }
-        stream.raw_access(self.prepare(stream)?.access())
+        recorded(|| stream.raw_access(self.prepare(stream)?.access()))
     }
 
     /// The first `bytes` of it, as the output of a copy.

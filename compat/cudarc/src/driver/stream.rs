@@ -1,6 +1,6 @@
 //! Streams.
 
-use super::context::CudaContext;
+use super::{context::CudaContext, graph::recorded};
 use crate::error::DriverError;
 use cuda_safe::{
     Error, Stream,
@@ -48,7 +48,7 @@ impl CudaStream {
     ///
     /// A capture has a handle of its own, so ask again after beginning or ending one.
     pub fn cu_stream(&self) -> CUstream {
-        let raw = self.context.make_current().and_then(|()| self.inner.current_raw());
+        let raw = self.context.make_current().and_then(|()| recorded(|| self.inner.current_raw()));
         self.context.defer(raw).or_else(|| self.inner.raw().ok()).unwrap_or(CU_STREAM_LEGACY)
     }
 
@@ -60,6 +60,6 @@ impl CudaStream {
     /// Makes a call of `cuda-safe` with what cudarc does around each of its own.
     #[inline]
     pub(super) fn run<R>(&self, call: impl FnOnce(&Stream) -> Result<R, Error>) -> Result<R, DriverError> {
-        self.context.enter().and_then(|()| call(&self.inner)).map_err(DriverError::of)
+        self.context.enter().and_then(|()| recorded(|| call(&self.inner))).map_err(DriverError::of)
     }
 }
