@@ -103,30 +103,39 @@ __device__ __forceinline__ void adjust(const BatchStep& p) {
 }
 
 // Transposes the square written[0] in place, or with modes[0] only moves its upper triangle to the lower. A block of
-// 256 threads has a tile on or below the diagonal, and its mirror image.
+// 256 threads has a tile on or below the diagonal, and its mirror image. The triangle of tiles is folded into a
+// rectangle, in which each column is continued by the one that is as far from the last.
 template <class R, int PARTS>
 __device__ __forceinline__ void transpose(const BatchStep& p) {
     typedef Pack<R, PARTS> T;
-    constexpr int TILE = TRANSPOSE_TILE, STRIDE = 256 / TILE;
+    constexpr int TILE = TRANSPOSE_TILE, STRIDE = 256 / TILE, EACH = TILE / STRIDE;
     __shared__ T upper[TILE][TILE + 1], lower[TILE][TILE + 1];
     const Matrices& a = p.written[0];
-    const unsigned tiles = (a.rows + TILE - 1) / TILE, item = blockIdx.x / tiles / tiles;
-    const i64 top = blockIdx.x % tiles * TILE, left = blockIdx.x / tiles % tiles * TILE;
-    if (top < left) return;
-    const int x = threadIdx.x % TILE, first = threadIdx.x / TILE;
+    const unsigned tiles = (a.rows + TILE - 1) / TILE, blocks = tiles * (tiles + 1) / 2;
+    const unsigned item = blockIdx.x / blocks, column = blockIdx.x % blocks / (tiles + 1);
+    const unsigned place = blockIdx.x % blocks % (tiles + 1);
+    const bool is_folded = column + place >= tiles;
+    const int top = (is_folded ? place - 1 : column + place) * TILE;
+    const int left = (is_folded ? tiles - 1 - column : column) * TILE;
+    const int x = threadIdx.x % TILE, first = threadIdx.x / TILE, n = a.rows;
     const bool swaps = !p.modes[0] && top != left;
+    T above[EACH] = {}, below[EACH] = {};
 #pragma unroll
-    for (int i = 0; i < TILE; i += STRIDE) {
-        const int y = first + i;
-        if (left + x < a.rows && top + y < a.rows) upper[y][x] = at<T>(a, item, left + x, top + y);
-        if (swaps && top + x < a.rows) lower[y][x] = at<T>(a, item, top + x, left + y);
+    for (int i = 0; i < EACH; ++i) {
+        const int y = first + i * STRIDE;
+        if (left + x < n && top + y < n) above[i] = at<T>(a, item, left + x, top + y);
+        if (swaps && top + x < n) below[i] = at<T>(a, item, top + x, left + y);
+    }
+#pragma unroll
+    for (int i = 0; i < EACH; ++i) {
+        upper[first + i * STRIDE][x] = above[i];
+        if (swaps) lower[first + i * STRIDE][x] = below[i];
     }
     __syncthreads();
 #pragma unroll
-    for (int i = 0; i < TILE; i += STRIDE) {
-        const int y = first + i;
-        if (top + x < a.rows && left + y < a.rows) at<T>(a, item, top + x, left + y) = upper[x][y];
-        if (swaps && top + y < a.rows) at<T>(a, item, left + x, top + y) = lower[x][y];
+    for (int y = first, i = 0; i < EACH; ++i, y += STRIDE) {
+        if (top + x < n && left + y < n) at<T>(a, item, top + x, left + y) = upper[x][y];
+        if (swaps && top + y < n) at<T>(a, item, left + x, top + y) = lower[x][y];
     }
 }
 

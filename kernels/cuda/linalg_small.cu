@@ -155,6 +155,7 @@ __device__ __forceinline__ void eliminate(const BatchStep& p) {
     for (int col = 0; col < cols;) {
 #pragma unroll
         for (int k = 0; k < (ONE ? 0 : N - 1); ++k) {
+            if (k % 4 == 0 && k >= LANES && k + 1 >= n) break;
             const R above = Own::from(slots[k], b[0], b[1]);
 #pragma unroll
             for (int r = 0; r < 2; ++r) b[r] = state[r] > USED + k ? fma(-a[r][k], above, b[r]) : b[r];
@@ -162,10 +163,15 @@ __device__ __forceinline__ void eliminate(const BatchStep& p) {
         // A row that has given its unknown is not needed again, so it may go on being changed.
         R x[2] = {0, 0};
 #pragma unroll
-        for (int k = N - 1; k >= 0; --k) {
-            const R known = Own::from(slots[k], b[0] * inverse[0], b[1] * inverse[1]);
-            if (own.lane == k % LANES) x[k / LANES] = known;
-            b[0] = fma(-a[0][k], known, b[0]), b[1] = fma(-a[1][k], known, b[1]);
+        for (int pair = N - 2; pair >= 0; pair -= 2) {
+            // The unknowns of the padding are 0.
+            if (!ONE && pair > LANES && pair >= n) continue;
+#pragma unroll
+            for (int k = pair + 1; k >= pair; --k) {
+                const R known = Own::from(slots[k], b[0] * inverse[0], b[1] * inverse[1]);
+                if (own.lane == k % LANES) x[k / LANES] = known;
+                b[0] = fma(-a[0][k], known, b[0]), b[1] = fma(-a[1][k], known, b[1]);
+            }
         }
 #pragma unroll
         for (int r = 0; r < 2; ++r) {

@@ -197,8 +197,8 @@ pub fn transpose<T: BlasElement>(call: Call<'_>, a: BatchMut<'_, T>, lower_only:
     let [count, n, cols] = a.shape();
     assert_eq!(n, cols);
     let (launch, tiles) = (Launch::new(count, &[lower_only.into()]).writes(0, a), n.div_ceil(TRANSPOSE_TILE));
-    // SAFETY: the matrices are square, and each tile has a block of 256 threads.
-    unsafe { launch.queue(call, kernel::<T>(call, Name::Transpose)?, tiles * tiles * BLOCK, BLOCK) }
+    // SAFETY: the matrices are square, and each tile of a triangle has a block of 256 threads.
+    unsafe { launch.queue(call, kernel::<T>(call, Name::Transpose)?, tiles * (tiles + 1) / 2 * BLOCK, BLOCK) }
 }
 
 /// Adds the first `defect` of each diagonal to the status.
