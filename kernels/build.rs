@@ -24,7 +24,7 @@ fn stems(extension: &str) -> Result<Vec<String>> {
 fn build(out: &Path, family: &str) -> Result<()> {
     let mut build = Build::new(format!("cuda/{family}.cu"));
     match family {
-        "product_tensor" => build.minimum_architecture(80),
+        "product_tensor" | "product_thin" => build.minimum_architecture(80),
         "product_hopper" => build.architectures("90a"),
         // The oldest that has `__grid_constant__`.
         _ => build.minimum_architecture(70),

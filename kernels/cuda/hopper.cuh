@@ -92,6 +92,15 @@ __device__ __forceinline__ void wgmma(f32 (&sums)[128], u64 a, u64 b, bool add) 
                  : "memory");
 }
 
+// The same for f16, where a is 64 x 16 and b is 128 x 16.
+__device__ __forceinline__ void wgmma_halves(f32 (&sums)[64], u64 a, u64 b, bool add) {
+    asm volatile("{ .reg .pred keep; setp.ne.b32 keep, %66, 0;\n"
+                 "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" FIRST_64 "}, %64, %65, keep, 1, 1, 0, 0; }"
+                 : SUMS_64(0)
+                 : "l"(a), "l"(b), "r"(int(add))
+                 : "memory");
+}
+
 // Keeps the compiler from moving its own uses of the sums past this point.
 template <int N>
 __device__ __forceinline__ void pin(f32 (&sums)[N]) {
@@ -101,6 +110,10 @@ __device__ __forceinline__ void pin(f32 (&sums)[N]) {
 
 __device__ __forceinline__ void begin_group() {
     asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+__device__ __forceinline__ void commit_group() {
+    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
 // Ends a group of wgmma, and waits until at most PENDING groups are unfinished.

@@ -57,6 +57,11 @@ __device__ __forceinline__ Complex<R> conjugate_if(bool flag, Complex<R> x) {
     return flag ? conjugate(x) : x;
 }
 
+// Whether the neighbours in a column are closer together than those in a row.
+__device__ __forceinline__ bool is_turned(const Matrices& m) {
+    return m.down != 0 && (m.across == 0 || llabs(m.down) < llabs(m.across));
+}
+
 template <class T>
 __device__ __forceinline__ T value_of(const Coefficient& coefficient) {
     if (coefficient.address) return conjugate_if(coefficient.conjugated, *static_cast<const T*>(coefficient.address));

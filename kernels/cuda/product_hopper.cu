@@ -1,10 +1,13 @@
-// Products of f32 on the tensor cores of sm_90a, through wgmma. The factors are as for `product_tensor.cu`.
+// Products of f32 on the tensor cores of sm_90a, through wgmma. The factors are as for `product_tensor.cu`,
+// or come from `halves.cuh`.
 //
 // The blocks stay on their multiprocessors and take tile after tile. In each, one thread has the copy engine fill a
 // ring of stages, and groups of four warps multiply 64 rows each. The blocks of a cluster have tiles one below the
 // other, so each fetches a share of b for all of them.
+#include "halves.cuh"
 #include "hopper.cuh"
-#include "product.cuh"
+
+enum class Form { TF32, SPLIT, HALVES };
 
 constexpr int ROW_BYTES = 4 * DEPTH, A_BYTES = HEIGHT * ROW_BYTES;
 
@@ -91,15 +94,68 @@ __device__ __forceinline__ void sum_split(f32 (&sums)[N], Reader& ring, int step
     }
 }
 
+// The products of the high parts are summed for two stages, and added up here while the tensor cores go on with the
+// others. Those count for so little that their truncation does not show.
+template <int N, class Reader>
+__device__ __forceinline__ void sum_halves(f32 (&sums)[N], Reader& ring, int steps) {
+    f32 high[N] = {}, low[N] = {};
+    Barrier previous = {};
+    pin(low);
+#pragma unroll 1
+    for (int step = 0; step < steps; step += 2) {
+        pin(high);
+#pragma unroll
+        for (int stage = 0; stage < 2; stage++, ring.advance()) {
+            ring.begin();
+#pragma unroll
+            for (int q = 0; q < 2; q++) wgmma_halves(high, ring.a(q), ring.b(q), stage + q > 0);
+            commit_group();
+#pragma unroll
+            for (int q = 0; q < 4; q++) wgmma_halves(low, ring.a(q), ring.b(q ^ 2), true);
+            end_group<1>();
+            if (step + stage > 0) ring.release(previous);
+            previous = ring.emptied();
+        }
+        pin(high);
+#pragma unroll
+        for (int i = 0; i < N; i++) sums[i] += high[i];
+    }
+    finish_groups();
+    pin(low);
+    ring.release(previous);
+#pragma unroll
+    for (int i = 0; i < N; i++) sums[i] = fma(low[i], 1 / LOW_SCALE, sums[i]);
+}
+
+// Undoes the scaling of a thread's rows and columns. In two equal steps, nothing leaves the range on the way.
+template <int N>
+__device__ __forceinline__ void unscale(f32 (&sums)[N], const Mapped& mapped, i64 item, i64 row, i64 col) {
+    const Product& p = mapped.product;
+    const int rows[2] = {shift_of(mapped.ranges[0], item, min(row, p.m - 1)),
+                         shift_of(mapped.ranges[0], item, min(row + 8, p.m - 1))};
+#pragma unroll
+    for (int j = 0; j < N / 2; j++) {
+        const int own = shift_of(mapped.ranges[1], item, min(int(col) + j / 2 * 8 + j % 2, int(p.n) - 1));
+#pragma unroll
+        for (int h = 0; h < 2; h++) {
+            const int shift = -rows[h] - own;
+            f32& sum = sums[j / 2 * 4 + 2 * h + j % 2];
+            sum = sum * power_of_two(shift >> 1) * power_of_two(shift - (shift >> 1));
+        }
+    }
+}
+
 // The host keeps k above 0, and every size below 2^30.
-template <int WIDTH, bool SPLIT>
+template <int WIDTH, Form FORM>
 __device__ __forceinline__ void group_product(const Mapped& mapped) {
     constexpr int STAGE_BYTES = A_BYTES + WIDTH * ROW_BYTES;
     extern __shared__ uint4 memory[];
+    if (is_passed_over(static_cast<const Verdict*>(mapped.verdict), FORM == Form::HALVES)) return;
     const Product& p = mapped.product;
     const Tiles<BLOCKS * HEIGHT, WIDTH> tiles(p);
     const unsigned total = tiles.down * tiles.across * unsigned(p.count), rank = blockIdx.x % BLOCKS;
-    const int steps = (int(p.k) + DEPTH - 1) / DEPTH;
+    constexpr int TOGETHER = FORM == Form::HALVES ? 2 : 1;
+    const int steps = (int(p.k) + TOGETHER * DEPTH - 1) / (TOGETHER * DEPTH) * TOGETHER;
     // Taken from one lane, so that the compiler knows it to be the same in all.
     const int group = __shfl_sync(~0u, threadIdx.x / 128, 0);
     Ring<STAGE_BYTES> ring = {(shared_address(memory) + 1023) & ~1023u, 0, 0};
@@ -138,7 +194,9 @@ __device__ __forceinline__ void group_product(const Mapped& mapped) {
         Reader<STAGE_BYTES> reader = {ring, group};
         for (unsigned index = blockIdx.x / BLOCKS; index < total; index += gridDim.x / BLOCKS) {
             f32 sums[WIDTH / 2] = {};
-            if constexpr (SPLIT) {
+            if constexpr (FORM == Form::HALVES) {
+                sum_halves(sums, reader, steps);
+            } else if constexpr (FORM == Form::SPLIT) {
                 sum_split(sums, reader, steps);
             } else {
                 sum_rounded(sums, reader, steps);
@@ -147,6 +205,7 @@ __device__ __forceinline__ void group_product(const Mapped& mapped) {
             const Blend<f32> blend(p);
             const i64 row = tile.row + rank * HEIGHT + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4,
                       col = tile.col + threadIdx.x % 4 * 2;
+            if constexpr (FORM == Form::HALVES) unscale(sums, mapped, tile.item, row, col);
 #pragma unroll
             for (int e = 0; e < WIDTH / 64; e++) {
                 write_runs<16, 2, 8>(p, blend, tile.item, row + e % 2 * 8, col + e / 2 * 128,
@@ -158,12 +217,13 @@ __device__ __forceinline__ void group_product(const Mapped& mapped) {
     }
 }
 
-#define GROUP_PRODUCT(name, WIDTH, SPLIT)                                                              \
+#define GROUP_PRODUCT(name, WIDTH, FORM)                                                               \
     extern "C" __global__ void __cluster_dims__(BLOCKS, 1, 1) __launch_bounds__(128 * GROUPS + 128, 1) \
         product_wgmma_##name(const __grid_constant__ Mapped mapped) {                                  \
-        group_product<WIDTH, SPLIT>(mapped);                                                           \
+        group_product<WIDTH, Form::FORM>(mapped);                                                      \
     }
 
-GROUP_PRODUCT(tf32_wide, 256, false)
-GROUP_PRODUCT(tf32, 128, false)
-GROUP_PRODUCT(split, 128, true)
+GROUP_PRODUCT(tf32_wide, 256, TF32)
+GROUP_PRODUCT(tf32, 128, TF32)
+GROUP_PRODUCT(split, 128, SPLIT)
+GROUP_PRODUCT(halves, 128, HALVES)

@@ -5,6 +5,7 @@
 // accesses run along each operand's own fast axis.
 #include "product.cuh"
 #include "product_small_parameters.cuh"
+#include "product_tiny.cuh"
 
 __device__ __forceinline__ unsigned divide(unsigned x, const Divisor& by) {
     return __umulhi(2 * x, by.inverse);
@@ -131,6 +132,9 @@ __device__ __forceinline__ void small(const Small& s) {
 #define SMALL(T)                                                                                           \
     extern "C" __global__ void __launch_bounds__(256) product_small_##T(const __grid_constant__ Small s) { \
         small<T>(s);                                                                                       \
+    }                                                                                                      \
+    extern "C" __global__ void __launch_bounds__(256) product_tiny_##T(const __grid_constant__ Product p) { \
+        tiny<T>(p);                                                                                        \
     }
 
 SMALL(f32)

@@ -2,8 +2,8 @@
 //
 // Both factors are contiguous along k, with rows that start on multiples of 16 bytes. A split factor has, for each 16
 // of k, 16 high parts and then 16 low ones, and `k` counts both.
-#include "product.cuh"
 #include "product_tensor_parameters.cuh"
+#include "split.cuh"
 
 // To the nearest TF32 number.
 __device__ __forceinline__ unsigned to_tf32(f32 x) {
@@ -31,35 +31,18 @@ __device__ __forceinline__ void split(f32 x, f32& high, f32& low) {
     low = __uint_as_float((rest + half) & ~(UNIT - 1));
 }
 
-// A block takes 64 x 64 values through shared memory, so that it can read along either axis.
 extern "C" __global__ void __launch_bounds__(256) product_split(const __grid_constant__ Split s) {
-    __shared__ f32 tile[64][65];
-    const unsigned across = (s.k + 63) / 64, down = (s.lines + 63) / 64, inside = blockIdx.x % (down * across);
-    const i64 item = blockIdx.x / (down * across), top = i64(inside / across) * 64, left = i64(inside % across) * 64;
-    const int rows = int(min(s.lines - top, 64ll)), cols = int(min(s.k - left, 64ll));
-    const bool turned = s.from.down != 0 && (s.from.across == 0 || llabs(s.from.down) < llabs(s.from.across));
-    const f32* const from =
-        static_cast<const f32*>(s.from.data) + item * s.from.step + top * s.from.down + left * s.from.across;
-
-    const int fast = threadIdx.x % 64, slow = threadIdx.x / 64;
-    const i64 fast_stride = turned ? s.from.down : s.from.across, slow_stride = turned ? s.from.across : s.from.down;
-    const int slow_end = fast >= (turned ? rows : cols) ? 0 : turned ? cols : rows;
-    f32 held[16];
-#pragma unroll
-    for (int i = 0; i < 16; i++)
-        held[i] = slow + 4 * i < slow_end ? from[fast * fast_stride + (slow + 4 * i) * slow_stride] : 0;
-#pragma unroll
-    for (int i = 0; i < 16; i++) (turned ? tile[fast][slow + 4 * i] : tile[slow + 4 * i][fast]) = held[i];
-    __syncthreads();
-
+    if (is_passed_over(s.verdict, false)) return;
+    __shared__ f32 values[SPLIT_SIDE][SPLIT_SIDE + 1];
+    const SplitTile tile(s, values);
     const int col = threadIdx.x % 16 * 4;
     const i64 pitch = (s.k + 15) / 16 * 32;
-    if (col / 16 * 16 >= cols) return;
-    for (int row = threadIdx.x / 16; row < rows; row += 16) {
+    if (col / 16 * 16 >= tile.cols) return;
+    for (int row = threadIdx.x / 16; row < tile.rows; row += 16) {
         Pack<f32, 4> high, low;
 #pragma unroll
-        for (int i = 0; i < 4; i++) split(tile[row][col + i], high.at[i], low.at[i]);
-        f32* const to = s.to + (item * s.lines + top + row) * pitch + 2 * left + col / 16 * 32 + col % 16;
+        for (int i = 0; i < 4; i++) split(values[row][col + i], high.at[i], low.at[i]);
+        f32* const to = s.to + (tile.item * s.lines + tile.top + row) * pitch + 2 * tile.left + col / 16 * 32 + col % 16;
         put(to, high), put(to + 16, low);
     }
 }

@@ -1,4 +1,4 @@
-//! Compiles the kernels of `linalg` for the host, as a shared library in which the double looks them up.
+//! Compiles the kernels of `linalg` and the thin products for the host, as shared libraries in which the double looks them up.
 
 #[path = "../../kernels/build/header.rs"]
 mod header;
@@ -16,7 +16,18 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     }
     let mut build = cc::Build::new();
     build.cpp(true).std("c++17").opt_level(1).debug(false).warnings(false).include(&out).include("../../kernels/cuda");
-    let mut compile = build.try_get_compiler()?.to_command();
-    compile.args(["-shared", "-fno-strict-aliasing", "host/linalg.cpp", "-o"]).arg(out.join("linalg.so"));
-    if compile.status()?.success() { Ok(()) } else { Err("the kernels do not compile for the host".into()) }
+    for family in ["linalg", "products"] {
+        let mut compile = build.try_get_compiler()?.to_command();
+        compile.args(["-shared", "-fno-strict-aliasing", "-fno-gnu-unique", "-Wl,-Bsymbolic"]);
+        if !compile
+            .arg(format!("host/{family}.cpp"))
+            .arg("-o")
+            .arg(out.join(format!("{family}.so")))
+            .status()?
+            .success()
+        {
+            return Err(format!("the kernels of {family} do not compile for the host").into());
+        }
+    }
+    Ok(())
 }

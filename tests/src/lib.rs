@@ -8,7 +8,10 @@ mod random;
 
 pub use random::Random;
 
-use cuda_safe::{Device, Stream};
+use cuda_safe::{
+    Device, Stream,
+    blas::{Backend, Options},
+};
 
 /// What a test returns.
 pub type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -21,6 +24,11 @@ pub fn streams<const N: usize>() -> [Stream; N] {
 /// A new stream on device 0.
 pub fn stream() -> Stream {
     Device::new(0).and_then(|device| device.new_stream()).unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// The stream, for a BLAS call that is to go to cuBLAS however small it is.
+pub fn cublas(stream: &Stream) -> (&Stream, Options) {
+    (stream, Options::new().backend(Backend::Cublas))
 }
 
 /// Fails a test on a GPU that is older than `architecture`, such as 89.

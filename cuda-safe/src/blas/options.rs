@@ -29,7 +29,7 @@ pub struct Options {
 /// All other routines use cuBLAS, except that with the feature `linalg` a short batch of large matrices is factored by
 /// cuSOLVER, unless this is [`Cublas`](Self::Cublas).
 ///
-/// The crate's own kernels need only the driver, take every layout, and give the same bits for the same call. A type
+/// The crate's own kernels need only the driver, and take every layout. Each repeats its own results bit for bit. A type
 /// or a device that the chosen ones cannot take gives [`Error::Unsupported`](crate::Error::Unsupported).
 ///
 /// ```no_run
@@ -46,8 +46,8 @@ pub struct Options {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Backend {
-    /// cuBLAS, except that [`gemm_batched`](super::gemm_batched) takes [`Plain`](Self::Plain) for long batches of
-    /// small matrices, where that is faster.
+    /// cuBLAS, except where the crate's kernels in ordinary arithmetic are faster: for one tiny or thin product, and
+    /// for a long batch of small ones.
     #[default]
     Auto,
     /// cuBLAS, always.
@@ -59,7 +59,8 @@ pub enum Backend {
     ///
     /// With [`Precision::Tf32`] they round the inputs. Otherwise they split each input into a high and a low part, and
     /// are as accurate as a product in `f32`, with two exceptions. An input below `2^-113` is rounded to a multiple of
-    /// `2^-136`, and terms that overflow beyond `2^137` may give an infinity of the wrong sign, or NaN.
+    /// `2^-136`, and terms that overflow beyond `2^137` may give an infinity of the wrong sign, or NaN. The parts of a
+    /// large product are `f16` on compute capability 9.0, if the device finds that this keeps the accuracy.
     ///
     /// A call may take up to 512 MiB from the pool.
     TensorCores,

@@ -23,7 +23,9 @@ pub mod map;
 pub mod product;
 pub mod product_hopper;
 pub mod product_small;
+pub mod product_split;
 pub mod product_tensor;
+pub mod product_thin;
 pub mod sparse;
 
 files!(
@@ -37,6 +39,8 @@ files!(
     product,
     product_hopper,
     product_small,
+    product_split,
     product_tensor,
+    product_thin,
     sparse
 );

@@ -3,6 +3,7 @@
 shared! {
     structs {
         /// Strides count elements, and are 0 on an axis of size 1.
+        #[derive(Default)]
         struct Matrices {
             data: u64 as "void*",
             step: isize,

@@ -1,6 +1,6 @@
 //! For `product_hopper.cu`.
 
-use super::product::Product;
+use super::product::{Matrices, Product};
 
 shared! {
     constants {
@@ -26,6 +26,9 @@ shared! {
             a: TensorMap,
             b: TensorMap,
             product: Product,
+            /// As in `Split`.
+            verdict: u64 as "const void*",
+            ranges: [Matrices; 2],
         }
     }
 }

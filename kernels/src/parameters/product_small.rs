@@ -3,6 +3,10 @@
 use super::product::Product;
 
 shared! {
+    constants {
+        /// The side of a block's tile in `product_tiny.cuh`.
+        const TINY_SIDE: usize = 16;
+    }
     structs {
         /// It is exact while the dividend times the divisor is below 2^31.
         struct Divisor {

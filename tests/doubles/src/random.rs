@@ -60,6 +60,7 @@ exports! {
     }
     fn curandSetStream(handle: curandGenerator_t, stream: CUstream) { world.generator(handle)?.stream = stream }
     fn curandSetPseudoRandomGeneratorSeed(handle: curandGenerator_t, seed: u64) { world.generator(handle)?.next = seed }
+    fn curandGenerateSeeds(handle: curandGenerator_t) { world.generate(handle, ptr::dangling_mut(), 0, 0.0)? }
     fn curandGenerateUniform(handle: curandGenerator_t, to: *mut f32, len: usize) { world.generate(handle, to, len, 0.0)? }
     fn curandGenerateNormal(handle: curandGenerator_t, to: *mut f32, len: usize, mean: f32) {
         if !len.is_multiple_of(2) {

@@ -1,7 +1,7 @@
 //! What an operation on one stream may not do: call an event function, or allocate on the heap.
 
 use cuda_safe::{Args, LaunchConfig, Matrix, Scalar, blas, ops};
-use cuda_safe_tests::{Outcome, double, heap, on_double, stream};
+use cuda_safe_tests::{Outcome, cublas, double, heap, on_double, stream};
 
 on_double!(
     #[cfg_attr(not(cpu_blas), ignore = "needs the CPU BLAS that scripts/test fetches")]
@@ -18,7 +18,8 @@ fn on_one_stream_there_is_no_event_call_and_no_heap_allocation() -> Outcome {
             kernel.launch(&stream, config, (&*a, b.t(), &mut *c, 16usize))?;
             kernel.launch(&stream, config, Args::new().push(&*a).push(Some(&*b)).push(&mut *c).push(16usize))?;
         }
-        blas::gemm(&stream, 1.0, &*a, b.t(), 0.0, &mut *c)?;
+        blas::gemm(cublas(&stream), 1.0, &*a, b.t(), 0.0, &mut *c)?;
+        blas::gemm(cublas(&stream), alpha, &*a, &*b, 1.0, &mut *c)?;
         blas::gemm(&stream, alpha, &*a, &*b, 1.0, &mut *c)?;
         ops::copy(&stream, &*c, &mut *a)?;
         ops::copy(&stream, c.t(), &mut *b)?;

@@ -1,7 +1,7 @@
 //! Dropping things at any time and in any order.
 
 use cuda_safe::{Buffer, Device, LaunchConfig, Matrix, PinnedBuffer, blas, ops, sys::driver::CUresult};
-use cuda_safe_tests::{Outcome, double, gpu, on_both, on_double, on_gpu_alone, stream, streams};
+use cuda_safe_tests::{Outcome, cublas, double, gpu, on_both, on_double, on_gpu_alone, stream, streams};
 
 on_both!(drop_waits_for_readers_on_other_streams, dropping_pinned_memory_and_streams_never_blocks_the_host);
 on_double!(
@@ -88,7 +88,14 @@ fn short_lived_streams_share_their_handles_and_events() -> Outcome {
     let weights = Matrix::from_row_major(&stream(), 2, 2, &[1.0f32; 4])?;
     for _ in 0..300 {
         let stream = stream();
-        blas::gemm(&stream, 1.0, &weights, &weights, 0.0, &mut Matrix::from_row_major(&stream, 2, 2, &[0.0; 4])?)?;
+        blas::gemm(
+            cublas(&stream),
+            1.0,
+            &weights,
+            &weights,
+            0.0,
+            &mut Matrix::from_row_major(&stream, 2, 2, &[0.0; 4])?,
+        )?;
     }
     assert_eq!((double::calls("cublasCreate"), double::calls("cuMemHostAlloc"), double::live_allocations()), (1, 1, 1));
     assert!(double::calls("cuEventCreate") - double::calls("cuEventDestroy") < 40);

@@ -1,7 +1,7 @@
 //! Memory, streams and events that others made or use, and copies between devices.
 
 use cuda_safe::{Buffer, Device, Error, Event, Matrix, PinnedBuffer, Stream, blas, c64, ops, sys::driver::*};
-use cuda_safe_tests::{Outcome, assert_refused, double, gpu::Gate, on_both, on_double, stream, streams};
+use cuda_safe_tests::{Outcome, assert_refused, cublas, double, gpu::Gate, on_both, on_double, stream, streams};
 use std::{
     ptr,
     sync::{
@@ -143,8 +143,8 @@ fn the_legacy_stream_works_and_the_per_thread_one_is_refused() -> Outcome {
     };
     assert_eq!((legacy.raw()?, &legacy), (CU_STREAM_LEGACY, &ours.device().legacy_stream()));
     let (a, mut c) = (Matrix::from_row_major(&ours, 1, 2, &[3.0f32, 4.0])?, Matrix::zeros(&legacy, 1, 1)?);
-    blas::gemm(&legacy, 1.0, &a, a.t(), 0.0, &mut c)?;
-    legacy.capture(|| blas::gemm(&legacy, 1.0, &a, a.t(), 1.0, &mut c))?.0.replay(&legacy)?;
+    blas::gemm(cublas(&legacy), 1.0, &a, a.t(), 0.0, &mut c)?;
+    legacy.capture(|| blas::gemm(cublas(&legacy), 1.0, &a, a.t(), 1.0, &mut c))?.0.replay(&legacy)?;
     drop(legacy);
     assert_eq!(c.to_vec(&ours)?, [50.0]);
     Ok(())

@@ -2,7 +2,7 @@
 
 use cuda_safe::{Buffer, Device, Error, Matrix, PinnedBuffer, Scalar, Stream, blas, ops};
 use cuda_safe_tests::{
-    Outcome, assert_refused, double, gpu, on_both, on_double, on_gpu, on_gpu_alone, stream, streams,
+    Outcome, assert_refused, cublas, double, gpu, on_both, on_double, on_gpu, on_gpu_alone, stream, streams,
 };
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -35,8 +35,8 @@ fn host_scalars_are_recorded_and_device_scalars_are_read_at_replay() -> Outcome 
     let (x, mut alpha) = (Matrix::from_row_major(&stream, 2, 1, &[1.0, 1.0])?, Scalar::zero(&stream)?);
     let (mut y, mut z) = (Matrix::zeros(&stream, 2, 1)?, Matrix::zeros(&stream, 2, 1)?);
     let (graph, ()) = stream.capture(|| {
-        blas::gemm(&stream, 1.0, &a, &x, 0.0, &mut y)?;
-        blas::gemm(&stream.clone(), &alpha, a.as_view().reverse_axis(0)?, &x, 0.0, &mut z)
+        blas::gemm(cublas(&stream), 1.0, &a, &x, 0.0, &mut y)?;
+        blas::gemm(cublas(&stream.clone()), &alpha, a.as_view().reverse_axis(0)?, &x, 0.0, &mut z)
     })?;
     assert_eq!(y.to_vec(&stream)?, [0.0; 2], "recording ran the work");
     for (scale, on) in [(1.0, &stream), (2.0, &other), (3.0, &stream)] {
@@ -44,7 +44,7 @@ fn host_scalars_are_recorded_and_device_scalars_are_read_at_replay() -> Outcome 
         graph.replay(on)?;
         assert_eq!([y.to_vec(&stream)?, z.to_vec(&stream)?], [[3.0, 7.0], [7.0 * scale, 3.0 * scale]]);
     }
-    blas::gemm(&stream, 2.0, &a, &x, 0.0, &mut y)?;
+    blas::gemm(cublas(&stream), 2.0, &a, &x, 0.0, &mut y)?;
     assert_eq!(y.to_vec(&stream)?, [6.0, 14.0]);
     Ok(())
 }
@@ -57,7 +57,7 @@ fn another_thread_uses_the_stream_meanwhile() -> Outcome {
     let stream = stream();
     let square = |value: f32| -> cuda_safe::Result<Matrix<f32>> {
         let (a, mut c) = (Matrix::from_row_major(&stream, 1, 1, &[value])?, Matrix::zeros(&stream, 1, 1)?);
-        blas::gemm(&stream, 1.0, &a, &a, 0.0, &mut c).map(|()| c)
+        blas::gemm(cublas(&stream), 1.0, &a, &a, 0.0, &mut c).map(|()| c)
     };
     let (graph, recorded) = stream.capture(|| {
         let first = square(2.0)?;
@@ -245,7 +245,7 @@ fn add_one_is_captured_and_replayed_while_another_thread_makes_streams() -> Outc
     let mut x = Buffer::zeros(&main, 1)?;
     let churn = |stream: Stream| -> Outcome {
         let (a, mut c) = (Matrix::from_row_major(&stream, 1, 1, &[2.0f32])?, Matrix::zeros(&stream, 1, 1)?);
-        blas::gemm(&stream, 1.0, &a, &a, 0.0, &mut c)?;
+        blas::gemm(cublas(&stream), 1.0, &a, &a, 0.0, &mut c)?;
         drop(PinnedBuffer::<u8>::zeros(stream.device(), 8)?);
         assert_eq!(c.to_vec(&stream)?, [4.0]);
         Ok(())

@@ -9,7 +9,7 @@ use cuda_safe::{
     sys::driver::*,
 };
 use cuda_safe_tests::{
-    Outcome, double,
+    Outcome, cublas, double,
     gpu::{self, Gate},
     harness, on_both, on_double, stream, streams,
 };
@@ -113,7 +113,7 @@ fn an_extension_is_captured_with_its_temporaries_and_the_graph_keeps_them() -> O
         let mut x = unsafe { Buffer::<f32>::borrow_raw(&stream, memory.address(), 4) }?;
         blas::axpy(&stream, 1.0, &Buffer::from_slice(&stream, &[1.0; 4])?, &mut x)?;
         let (two, mut doubled) = (Matrix::from_row_major(&stream, 1, 1, &[2.0])?, Matrix::zeros(&stream, 4, 1)?);
-        blas::gemm(&stream, 1.0, x.as_slice().reshape([4, 1])?, &two, 1.0, &mut doubled)?;
+        blas::gemm(cublas(&stream), 1.0, x.as_slice().reshape([4, 1])?, &two, 1.0, &mut doubled)?;
         Ok(ops::copy(&stream, doubled.as_slice(), &mut x)?)
     };
     extension()?;

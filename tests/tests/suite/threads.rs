@@ -1,7 +1,7 @@
 //! Calls from any thread, and the thread's current context.
 
 use cuda_safe::{Buffer, Device, Event, Kernel, Matrix, Module, PinnedBuffer, Stream, blas, sys::driver::*};
-use cuda_safe_tests::{Outcome, gpu, on_both, on_double, on_gpu, on_gpu_alone, stream};
+use cuda_safe_tests::{Outcome, cublas, gpu, on_both, on_double, on_gpu, on_gpu_alone, stream};
 use std::{ptr, thread};
 
 on_both!(things_can_be_used_and_dropped_while_a_thread_ends);
@@ -33,8 +33,8 @@ fn two_threads_share_a_stream() -> Outcome {
         for _ in 0..300 {
             // The threads also differ in their pointer mode.
             match value {
-                1.0 => blas::gemm(&stream, 1.0, &x, x.t(), 0.0, &mut dot),
-                _ => blas::gemm(&stream, &one, &x, x.t(), 0.0, &mut dot),
+                1.0 => blas::gemm(cublas(&stream), 1.0, &x, x.t(), 0.0, &mut dot),
+                _ => blas::gemm(cublas(&stream), &one, &x, x.t(), 0.0, &mut dot),
             }?;
             assert_eq!(dot.to_vec(&stream)?, [1024.0 * value * value]);
         }

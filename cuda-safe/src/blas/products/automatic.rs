@@ -1,15 +1,15 @@
-//! Decides when the default back end takes a batch away from cuBLAS.
+//! Decides when the default back end takes a product away from cuBLAS.
 
 use super::{
     job::{Job, strides},
-    small,
+    small, thin, tiny,
 };
 use crate::{Element, Result, blas::call::Call, element::sealed::Kind};
 
 /// Whether the small kernels are faster on the device, in every layout. The limits come from `bench batched.forced`.
 ///
 /// A short batch takes only the latency of one block, which is lower for cuBLAS.
-fn wins<T: Element>(job: &Job<'_, T>) -> bool {
+fn small_wins<T: Element>(job: &Job<'_, T>) -> bool {
     let [count, m, n, k] = job.sizes();
     let (largest, is_vector) = (m.max(n).max(k), m.min(n) == 1);
     // Where all the products share a factor, cuBLAS can make one large product of them.
@@ -37,9 +37,29 @@ fn wins<T: Element>(job: &Job<'_, T>) -> bool {
     count >= least_count && 16 * ours <= 7 * theirs && ours * k <= most_terms
 }
 
-/// Queues the job if the small kernels win, and returns whether it did.
-pub fn try_small<T: Element>(call: Call<'_>, job: &Job<'_, T>) -> Result<bool> {
-    let Some(plan) = wins(job).then(|| small::Plan::new(call.stream.device(), job)).flatten() else {
+/// The same for the tiny kernels, on the host too. The limits come from `bench matmul.tiny.sweep`.
+fn tiny_wins<T: Element>(job: &Job<'_, T>) -> bool {
+    let [_, m, n, k] = job.sizes();
+    m.max(n).max(k) <= 64
+}
+
+/// The same for the thin kernels, on a job that is oriented for them. The limits come from `bench matmul.thin.sweep`.
+fn thin_wins<T: Element>(job: &Job<'_, T>) -> bool {
+    let [_, m, n, k] = job.sizes();
+    let is_thin = if m <= 32 || k <= 32 { n <= 32 } else { (2..=8).contains(&n) };
+    is_thin && (m * n).saturating_add(m * k).saturating_add(n * k) >= 1 << 18
+}
+
+/// Queues the job if the crate's kernels win, and returns whether it did.
+pub fn try_run<T: Element>(call: Call<'_>, job: &Job<'_, T>) -> Result<bool> {
+    if job.sizes()[0] == 1 {
+        if tiny_wins(job) {
+            return tiny::try_run(call, job);
+        }
+        let job = thin::oriented(job);
+        return if thin_wins(&job) { thin::try_run(call, &job) } else { Ok(false) };
+    }
+    let Some(plan) = small_wins(job).then(|| small::Plan::new(call.stream.device(), job)).flatten() else {
         return Ok(false);
     };
     small::optional_kernel::<T>(call)?.map_or(Ok(false), |kernel| plan.run(call, kernel).map(|()| true))

@@ -1,13 +1,16 @@
 //! Chooses and launches the kernels of `product_hopper.cu`, with their tensor maps.
 
-use super::{factor::distinct, job::Job, tensor::Form};
+use super::{
+    factor::Form,
+    families::HOPPER,
+    job::{Job, distinct},
+    survey::Findings,
+};
 use crate::{
-    BatchRef, Device, Kernel, LaunchConfig, Result, Submission, Swizzle, Tile, blas::call::Call,
-    kernel::builtin::Builtins,
+    BatchRef, Device, Kernel, LaunchConfig, Result, Submission, Swizzle, Tile,
+    blas::{Backend, call::Call},
 };
 use cuda_safe_kernels::parameters::product_hopper::{BLOCKS, DEPTH, GROUPS, HEIGHT, Mapped, RING_BYTES, TensorMap};
-
-static KERNELS: Builtins<3> = Builtins::with_option(&cuda_safe_kernels::PRODUCT_HOPPER, "-arch=sm_90a");
 
 const THREADS: usize = 128 * (GROUPS + 1);
 /// The ring of stages, its barriers, and the room to align it.
@@ -28,10 +31,10 @@ fn clusters(device: &Device) -> usize {
 }
 
 impl Hopper {
-    /// The kernel that suits the job, or `None` where the device or the installation has no `wgmma`.
+    /// The kernel that suits the job, or `None` where the options, the device or the installation allow no `wgmma`.
     pub fn choose(call: Call<'_>, form: Form, job: &Job<'_, f32>) -> Result<Option<Self>> {
         let device = call.stream.device();
-        if device.compute_capability() != (9, 0) {
+        if device.compute_capability() != (9, 0) || call.options.backend == Backend::MmaSync {
             return Ok(None);
         }
         // A wide tile takes less time than two narrow ones, but there may be too few of them for the device.
@@ -40,31 +43,39 @@ impl Hopper {
             Form::Tf32 if 7 * rounds(256) <= 4 * rounds(128) => (0, "tf32_wide", 256),
             Form::Tf32 => (1, "tf32", 128),
             Form::Split => (2, "split", 128),
+            Form::Halves => (3, "halves", 128),
         };
-        let kernel = KERNELS.get_optional(call.operation, device, index, || format!("product_wgmma_{name}"))?;
+        let kernel = HOPPER.get_optional(call.operation, device, index, || format!("product_wgmma_{name}"))?;
         Ok(kernel.map(|kernel| Self { kernel, form, width }))
     }
 
     /// # Safety
-    /// The factors come from `Factor::prepare`, for panels that `factor::panel` allows.
-    pub unsafe fn run(&self, call: Call<'_>, job: &Job<'_, f32>) -> Result<()> {
+    /// The factors come from `Factor::prepare`, for panels that `Panels` allows.
+    pub unsafe fn run(&self, call: Call<'_>, job: &Job<'_, f32>, findings: [Option<Findings<'_>>; 2]) -> Result<()> {
         let (Self { kernel, width, .. }, clusters) = (*self, clusters(call.stream.device()));
+        let [(verdict, a), (_, b)] = findings.map(Findings::parameters);
+        // The findings are for one grid, which holds every job that is surveyed.
+        let covers = |findings: Option<Findings<'_>>, factor| findings.is_some_and(|findings| findings.covers(factor));
+        assert!(self.form != Form::Halves || (covers(findings[0], job.a) && covers(findings[1], job.b)));
+        let ranges = [a, b];
         job.by_grids(call, [BLOCKS * HEIGHT, width])?.try_for_each(|(part, tiles)| {
             let config = LaunchConfig::new(BLOCKS * tiles.min(clusters), THREADS).shared_bytes(SHARED_BYTES);
             let work = |submission: &mut Submission<'_>| {
                 let (a, b) = (self.map(call, part.a, HEIGHT)?, self.map(call, part.b, width / BLOCKS)?);
-                // SAFETY: the kernel takes this struct, reads only through the maps, and writes only inside `c`.
+                // SAFETY: the kernel takes this struct, reads only the maps and the findings, and writes only inside `c`.
                 unsafe {
                     kernel.launch_builtin(
                         call.operation,
                         submission,
                         config,
-                        &Mapped { a, b, product: part.parameters() },
+                        &Mapped { a, b, product: part.parameters(), verdict, ranges },
                     )
                 }
             };
+            let mut accesses = part.accesses();
+            accesses.extend(findings[0].map(Findings::access));
             // SAFETY: the maps cover exactly the declared factors, and travel by value, into a graph too.
-            unsafe { call.stream.submit(call.operation, &part.accesses(), work) }
+            unsafe { call.stream.submit(call.operation, &accesses, work) }
         })
     }
 

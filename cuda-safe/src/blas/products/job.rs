@@ -1,6 +1,5 @@
 //! A product in the form that all the kernels take, its parts, and its launch.
 
-use super::Scalars;
 use crate::{
     Access, Element, Kernel, LaunchConfig, Result, View, ViewMut,
     blas::{call::Call, operand::turned},
@@ -11,6 +10,9 @@ use bytemuck::Pod;
 use cuda_safe_kernels::parameters::product::{Coefficient, Matrices, Product};
 use smallvec::SmallVec;
 use std::{any::TypeId, array, ops::Range};
+
+/// `alpha` and `beta`.
+pub type Scalars<'a, T> = (ScalarValue<'a, T>, ScalarValue<'a, T>);
 
 pub fn matrices<T: Pod>(view: View<'_, T, 3>) -> Matrices {
     let ([step, down, across], packed) = (strides(view), is_packed(view, 2).into());
@@ -41,7 +43,7 @@ pub fn fast_axis<T: Pod>(view: View<'_, T, 3>) -> usize {
 
 /// Whether the elements follow each other along `axis`, in runs that start on multiples of 16 bytes.
 pub fn is_aligned<T: Pod>(view: View<'_, T, 3>, axis: usize) -> bool {
-    let (strides, pack) = (strides(view), 16 / size_of::<T>() as isize);
+    let (strides, pack) = (strides(view), 16usize.div_ceil(size_of::<T>()) as isize);
     (strides[axis] == 1 || view.shape()[axis] == 1)
         && view.address.is_multiple_of(16)
         && (strides[0] | strides[3 - axis]) % pack == 0
@@ -49,7 +51,7 @@ pub fn is_aligned<T: Pod>(view: View<'_, T, 3>, axis: usize) -> bool {
 
 /// Whether those runs are also made of whole packs of 16 bytes.
 pub fn is_packed<T: Pod>(view: View<'_, T, 3>, axis: usize) -> bool {
-    is_aligned(view, axis) && view.shape()[axis].is_multiple_of(16 / size_of::<T>())
+    is_aligned(view, axis) && view.shape()[axis].is_multiple_of(16usize.div_ceil(size_of::<T>()))
 }
 
 /// Divides `0..len` into ranges of at most `most`.
@@ -63,6 +65,12 @@ pub fn block<T: Pod>(view: View<'_, T, 3>, ranges: [Range<usize>; 3]) -> View<'_
     assert!(ranges.iter().zip(view.shape()).all(|(range, size)| range.start <= range.end && range.end <= size));
     let offset = (0..3).fold(0isize, |sum, axis| sum.wrapping_add(view.layout.offset(axis, ranges[axis].start)));
     view.part((Layout { shape: ranges.map(|range| range.len()), ..view.layout }, offset))
+}
+
+/// Of matrices that are all the same one, the first.
+pub fn distinct<T: Pod>(view: View<'_, T, 3>) -> View<'_, T, 3> {
+    let [count, lines, k] = view.shape();
+    block(view, [0..if strides(view)[0] == 0 { 1 } else { count }, 0..lines, 0..k])
 }
 
 /// The view as a batch of `T`, which generic code knows by another name.
@@ -88,7 +96,7 @@ fn renamed_scalar<S: Pod, T: Pod>(scalar: ScalarValue<'_, S>) -> ScalarValue<'_,
 
 /// `c = alpha * a * b' + beta * c` on batches, where `a` is `m x k` and `b` is `n x k`.
 ///
-/// The rows of `c` are its fast axis. It comes from a mutable view, so it overlaps neither itself nor an input.
+/// In a new job, the rows of `c` are its fast axis. It is mutable, so it overlaps neither itself nor an input.
 #[derive(Clone, Copy)]
 pub struct Job<'a, T> {
     pub a: View<'a, T, 3>,

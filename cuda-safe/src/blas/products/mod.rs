@@ -2,20 +2,24 @@
 
 mod automatic;
 mod factor;
+mod families;
 mod hopper;
 mod job;
+mod panels;
 mod plain;
 mod small;
+mod survey;
 mod tensor;
+mod thin;
+mod tiny;
+mod warps;
 
 use super::{Backend, GemmInput, call::Call, element::Native};
-use crate::{Element, Result, View, ViewMut, c32, c64, error::refusal, view::ScalarValue};
+use crate::{Element, Result, View, ViewMut, c32, c64, error::refusal};
 use bytemuck::Pod;
 use cublas_sys::cudaDataType as Type;
-use job::Job;
+use job::{Job, Scalars};
 use std::any::type_name;
-
-type Scalars<'a, T> = (ScalarValue<'a, T>, ScalarValue<'a, T>);
 
 /// Queues `c = alpha * a * b + beta * c`, for one product or a batch, or else returns `false` to leave it to cuBLAS.
 ///
@@ -28,10 +32,8 @@ pub(super) fn try_product<A: GemmInput<C>, C: Pod, const N: usize>(
     b: View<'_, A, N>,
     c: ViewMut<'_, C, N>,
 ) -> Result<bool> {
-    match call.options.backend {
-        Backend::Cublas => return Ok(false),
-        Backend::Auto if N == 2 => return Ok(false),
-        _ => {}
+    if call.options.backend == Backend::Cublas {
+        return Ok(false);
     }
     match A::DATA_TYPE {
         Type::CUDA_R_32F => run::<f32>(call, Job::new(scalars, a, b, c)),
@@ -63,24 +65,13 @@ pub(super) fn each_product<A: GemmInput<C>, C: Pod>(
 
 fn run<T: Element + Native>(call: Call<'_>, job: Job<'_, T>) -> Result<bool> {
     match call.options.backend {
-        Backend::Auto => return automatic::try_small(call, &job),
+        Backend::Auto => return automatic::try_run(call, &job),
         Backend::Cublas => return Ok(false),
-        Backend::Plain => ordinary(call, &job),
+        Backend::Plain => plain::run(call, &job),
         Backend::TensorCores | Backend::MmaSync if T::DATA_TYPE == Type::CUDA_R_32F => tensor::run(call, &job.cast()),
         Backend::TensorCores | Backend::MmaSync => Err(wrong_type::<T>(call)),
     }
     .map(|()| true)
-}
-
-/// The product in ordinary arithmetic. Both kernels add the terms in the same order, and so give the same bits.
-fn ordinary<T: Element>(call: Call<'_>, job: &Job<'_, T>) -> Result<()> {
-    if job.c.is_empty() {
-        return Ok(());
-    }
-    match small::Plan::new(call.stream.device(), job) {
-        Some(plan) => plan.run(call, small::kernel::<T>(call)?),
-        None => plain::run(call, job),
-    }
 }
 
 #[cold]

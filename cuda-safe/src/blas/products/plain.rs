@@ -1,6 +1,9 @@
-//! Chooses and launches the tiled kernels of `product_plain.cu`.
+//! Chooses among the kernels of `Backend::Plain`, and launches the tiled ones of `product_plain.cu`.
 
-use super::job::{Job, is_packed, type_entry};
+use super::{
+    job::{Job, is_packed, type_entry},
+    small,
+};
 use crate::{Element, LaunchConfig, Result, blas::call::Call, element::is_complex, kernel::builtin::Builtins};
 
 /// How the kernels' names end. Complex types have only the last.
@@ -23,8 +26,18 @@ fn variant<T: Element>(call: Call<'_>, job: &Job<'_, T>) -> usize {
     }
 }
 
-/// `c` is not empty.
+/// The product in ordinary arithmetic. Both families add the terms in the same order, and so give the same bits.
 pub fn run<T: Element>(call: Call<'_>, job: &Job<'_, T>) -> Result<()> {
+    if job.c.is_empty() {
+        return Ok(());
+    }
+    match small::Plan::new(call.stream.device(), job) {
+        Some(plan) => plan.run(call, small::kernel::<T>(call)?),
+        None => run_tiled(call, job),
+    }
+}
+
+fn run_tiled<T: Element>(call: Call<'_>, job: &Job<'_, T>) -> Result<()> {
     let (variant, (index, name)) = (variant(call, job), type_entry::<T>());
     let index = index * VARIANTS.len() + variant;
     let symbol = || format!("product_plain_{name}_{}", VARIANTS[variant]);

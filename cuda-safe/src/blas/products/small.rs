@@ -1,11 +1,12 @@
 //! Plans and launches the kernels of `product_small.cu`, for batches of small matrices.
 
-use super::job::{Job, fast_axis, is_packed, strides, type_entry};
-use crate::{Device, Element, Kernel, LaunchConfig, Result, View, blas::call::Call, kernel::builtin::Builtins};
+use super::{
+    families::SMALL,
+    job::{Job, fast_axis, is_packed, strides, type_entry},
+};
+use crate::{Device, Element, Kernel, LaunchConfig, Result, View, blas::call::Call};
 use bytemuck::Pod;
 use cuda_safe_kernels::parameters::product_small::{Divisor, Route, Small};
-
-static KERNELS: Builtins<4> = Builtins::new(&cuda_safe_kernels::PRODUCT_SMALL);
 
 /// The largest `m`, `n` and `k`. A matrix of that size has a tile for each thread that a block can have.
 const LARGEST: usize = 64;
@@ -73,13 +74,13 @@ pub struct Plan<'a, T> {
 
 pub fn kernel<T: Element>(call: Call<'_>) -> Result<&'static Kernel> {
     let (index, name) = type_entry::<T>();
-    KERNELS.get(call.operation, call.stream.device(), index, || format!("product_small_{name}"))
+    SMALL.get(call.operation, call.stream.device(), index, || format!("product_small_{name}"))
 }
 
 /// [`kernel`], or `None` where this installation cannot provide it.
 pub fn optional_kernel<T: Element>(call: Call<'_>) -> Result<Option<&'static Kernel>> {
     let (index, name) = type_entry::<T>();
-    KERNELS.get_optional(call.operation, call.stream.device(), index, || format!("product_small_{name}"))
+    SMALL.get_optional(call.operation, call.stream.device(), index, || format!("product_small_{name}"))
 }
 
 /// The shared memory for one product. Unless `c` may be read, it takes the place of the factors.

@@ -93,6 +93,11 @@ impl Stream {
         self.finish(operation, has_kept, result)
     }
 
+    /// Makes a submission's check of its accesses now, for a call of several steps that must refuse before the first.
+    pub(crate) fn check_devices(&self, operation: &'static str, accesses: &[Access<'_>]) -> Result<()> {
+        accesses.iter().try_for_each(|access| access.check_device(operation, self.device()))
+    }
+
     /// No lock is held any more, so users' values can be dropped.
     #[inline(always)]
     fn finish<R>(&self, operation: &'static str, has_kept: bool, result: Result<R>) -> Result<R> {

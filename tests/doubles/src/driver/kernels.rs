@@ -128,7 +128,7 @@ exports! {
         if let Some(work) = crate::blas::linalg_kernels::kernel(&name, [gx, bx], parameters).or_else(|| crate::sparse::kernels::kernel(&name, parameters)) {
             return world.enqueue_as("cuLaunchKernel", stream, work);
         }
-        if let Some(work) = crate::blas::kernel(&name, parameters).or_else(|| crate::fft::kernel(&name, parameters)).or_else(|| product_kernels::kernel(&name, gx, parameters)) {
+        if let Some(work) = crate::blas::kernel(&name, parameters).or_else(|| crate::fft::kernel(&name, parameters)).or_else(|| product_kernels::kernel(&name, [gx, bx, shared], parameters)) {
             return world.enqueue_as("cuLaunchKernel", stream, work);
         }
         let pointers: Vec<(u64, bool)> = (letters(&name).enumerate())

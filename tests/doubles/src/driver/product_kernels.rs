@@ -1,6 +1,6 @@
 //! What a launch from one of the `product` families asks for, with checks on the host's choice of kernel and layout.
 //!
-//! The sums are exact, so this says nothing about the real kernels' rounding.
+//! The sums are exact, so this says nothing about the real kernels' rounding. Only the thin kernels run their own code.
 
 use super::attributes::TensorMap;
 use crate::{
@@ -12,10 +12,15 @@ use cuda_safe_kernels::parameters::{
     product::{self, Coefficient, Product},
     product_hopper::Mapped,
     product_small::Small,
-    product_tensor::Split,
+    product_split::Split,
+    product_thin::Thin,
 };
+use libloading::Library;
 use num_complex::Complex64;
-use std::{ffi::c_void, sync::Arc};
+use std::{
+    ffi::c_void,
+    sync::{Arc, LazyLock},
+};
 
 /// An operand, with strides that can be indexed by axis.
 #[derive(Clone, Copy)]
@@ -117,7 +122,7 @@ fn multiply(run: &mut Run<'_>, name: &str, product: Product, maps: Option<[Tenso
     Some(())
 }
 
-fn split(run: &mut Run<'_>, Split { from, to, lines, k }: Split, blocks: u32) -> Option<()> {
+fn split(run: &mut Run<'_>, Split { from, to, lines, k, .. }: Split, blocks: u32) -> Option<()> {
     let (from, lines, k) = (Matrices::from(from), lines as i64, k as i64);
     let (count, padded) = (i64::from(blocks) / ((lines + 63) / 64 * ((k + 63) / 64)), (k + 15) / 16 * 16);
     from.touch(run, F32, [count, lines, k], false)?;
@@ -134,18 +139,55 @@ fn split(run: &mut Run<'_>, Split { from, to, lines, k }: Split, blocks: u32) ->
     Some(())
 }
 
+/// A launch of a kernel of `product_thin.cu`, as `host/products.cpp` compiles it.
+unsafe fn thin(name: &str, [blocks, block, shared]: [u32; 3], parameter: *const c_void) -> Work {
+    // SAFETY: the build script made the file.
+    static HOST: LazyLock<Library> =
+        LazyLock::new(|| unsafe { Library::new(concat!(env!("OUT_DIR"), "/products.so")) }.expect("it is built"));
+    type Launch = unsafe extern "C" fn(usize, *const c_void, u32, u32, u32) -> bool;
+    let (element, adds_spans, is_staged) = (Type::of(name), name.contains("spans"), name.contains("_a"));
+    // SAFETY: the staged kernels take a `Thin`, which starts with the `Product` that the others take.
+    let (product, thin) = unsafe { (*parameter.cast::<Product>(), is_staged.then(|| *parameter.cast::<Thin>())) };
+    // SAFETY: both entry points have this signature.
+    let (function, launch) = unsafe {
+        let launch =
+            *HOST.get::<Launch>(if is_staged { "launch_thin" } else { "launch_product" }).expect("it is there");
+        (*HOST.get::<usize>(format!("product_{name}")).expect("the kernel exists"), launch)
+    };
+    Arc::new(move |run| {
+        let [a, b, c] = [product.a, product.b, product.c].map(Matrices::from);
+        let [count, m, n, k] =
+            [product.count, product.m, product.n, thin.map_or(product.k, |thin| thin.terms)].map(|size| size as i64);
+        let read = if adds_spans { vec![(a, [count, m, n])] } else { vec![(a, [1, m, k]), (b, [1, n, k])] };
+        read.iter().try_for_each(|&(factor, shape)| factor.touch(run, element, shape, false))?;
+        c.touch(run, element, [count, m, n], true)?;
+        for address in [product.alpha.address, product.beta.address].into_iter().filter(|&address| address != 0) {
+            run.touch(address, element.size as usize, element.size as usize, false)?;
+        }
+        let values = thin.as_ref().map_or((&raw const product).cast(), |thin| std::ptr::from_ref(thin).cast());
+        // SAFETY: the operands have been checked, and work runs under the world's lock.
+        if !unsafe { launch(function, values, blocks, block, shared) } {
+            run.memory.violations.push("a thin product overran its shared memory".into());
+        }
+        Some(())
+    })
+}
+
 /// The work of a launch, if the kernel is one of the matrix products'.
-pub unsafe fn kernel(name: &str, blocks: u32, parameters: *const *const c_void) -> Option<Work> {
+pub unsafe fn kernel(name: &str, config @ [blocks, ..]: [u32; 3], parameters: *const *const c_void) -> Option<Work> {
     let name = name.strip_prefix("product_")?.to_owned();
     // SAFETY: each kernel takes the one struct that its name stands for, and a map holds this double's description.
     unsafe {
+        if name.starts_with("thin_") {
+            return Some(thin(&name, config, *parameters));
+        }
         if name == "split" {
             let values = *(*parameters).cast();
             return Some(Arc::new(move |run| split(run, values, blocks)));
         }
         let (product, maps) = match name.split('_').next()? {
             "wgmma" => {
-                let Mapped { a, b, product } = *(*parameters).cast();
+                let Mapped { a, b, product, .. } = *(*parameters).cast();
                 (product, Some([a, b].map(|map| *map.opaque.as_ptr().cast::<TensorMap>())))
             }
             "small" => ((*(*parameters).cast::<Small>()).product, None),

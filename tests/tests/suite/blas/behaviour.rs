@@ -198,6 +198,7 @@ fn a_host_alpha_of_zero_hides_nan_inputs() -> Outcome {
     let (a, mut c) =
         (Matrix::from_row_major(&stream, 2, 2, &[f32::NAN; 4])?, Matrix::from_row_major(&stream, 2, 2, &[1.0f32; 4])?);
     blas::gemm(&stream, 0.0, &a, &a, 2.0, &mut c)?;
-    assert_eq!(c.to_vec(&stream)?, [2.0; 4]);
+    blas::gemm(cuda_safe_tests::cublas(&stream), 0.0, &a, &a, 2.0, &mut c)?;
+    assert_eq!(c.to_vec(&stream)?, [4.0; 4]);
     Ok(())
 }

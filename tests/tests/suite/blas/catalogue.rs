@@ -128,7 +128,8 @@ pub fn classic<T: Classic>() -> Vec<Entry<T>> {
         matinv_batched(o.a.into_batch(), o.c.into_batch());
         geqrf_batched(o.c.into_batch(), o.y.into_row()); gels_batched(o.c.into_batch(), o.y.into_col().into_batch());
     };
-    let others: [Entry<T>; 4] = [
+    let others: [Entry<T>; 5] = [
+        ("gemm", |stream, o| blas::gemm(cuda_safe_tests::cublas(stream), o.alpha, o.a, o.a, T::ONE, o.c)),
         ("gemm_grouped", |stream, o| {
             let (b, (left, right)) = (o.a.block(.., ..2)?, o.c.split(1, 2)?);
             blas::gemm_grouped(stream, &mut [left, right].map(|c| Product::new(T::ONE, o.a, b, T::ONE, c)))

@@ -5,7 +5,7 @@ use super::{
     sweep::{Case, Classic},
 };
 use cuda_safe::{
-    blas::{self, Diagonal, GemmInput, Options, Precision},
+    blas::{self, Backend, Diagonal, GemmInput, Options, Precision},
     c64,
 };
 use cuda_safe_tests::Outcome;
@@ -15,9 +15,15 @@ sweeps! {
     classic: gemm3m, symm, hemm, syrk, herk, syr2k, her2k, syrkx, herkx, trmm, trmm_in_place, trsm, geam, dgmm;
 }
 
-/// The small integers of these tests are exact in every precision.
+/// The small integers of these tests are exact in every precision, on cuBLAS and on the kernels that the default takes.
 pub fn any_precision(case: &mut Case) -> Options {
-    Options::new().precision(case.pick(&[Precision::Full, Precision::Full, Precision::Tf32, Precision::F16]))
+    let backend = case.pick(&[Backend::Cublas, Backend::Cublas, Backend::Auto]);
+    Options::new().backend(backend).precision(case.pick(&[
+        Precision::Full,
+        Precision::Full,
+        Precision::Tf32,
+        Precision::F16,
+    ]))
 }
 
 fn gemm<A: Number + GemmInput<C, Scale: Number>, C: Number>(case: &mut Case) -> Outcome {

@@ -3,6 +3,8 @@
 mod accuracy;
 mod choice;
 mod compact;
+mod default;
+mod halves;
 mod large;
 mod operands;
 
