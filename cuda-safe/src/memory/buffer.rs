@@ -20,17 +20,46 @@ pub struct Buffer<T> {
 
 impl<T: Pod> Buffer<T> {
     /// `len` elements whose bytes are all zero.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// assert_eq!(Buffer::<u8>::zeros(&stream, 3)?.to_vec(&stream)?, [0, 0, 0]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the device has no room, which [`Error::is_out_of_memory`](crate::Error::is_out_of_memory) tells. The program
+    /// can go on.
     pub fn zeros(stream: &Stream, len: usize) -> Result<Self> {
         Self::allocate("Buffer::zeros", stream, len, true)
     }
 
-    /// `len` elements with unspecified values, at no cost on the device. Reading them is safe.
+    /// `len` elements with unspecified values, at no cost on the device. Reading them is safe, and can show
+    /// those of a buffer that was dropped.
+    ///
+    /// # Errors
+    /// If the device has no room, which [`Error::is_out_of_memory`](crate::Error::is_out_of_memory) tells. The program
+    /// can go on.
+    #[doc(alias("cuMemAlloc", "cuMemAllocAsync", "cudaMalloc", "cudaMallocAsync"))]
     #[inline]
     pub fn uninitialized(stream: &Stream, len: usize) -> Result<Self> {
         Self::allocate("Buffer::uninitialized", stream, len, false)
     }
 
     /// A copy of `values`. Up to 64 KiB, it does not wait for the stream.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let x = Buffer::from_slice(&stream, &[1, 2, 3])?;
+    /// assert_eq!(x.slice(1..)?.to_vec(&stream)?, [2, 3]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the device has no room, which [`Error::is_out_of_memory`](crate::Error::is_out_of_memory) tells. The program
+    /// can go on.
     pub fn from_slice(stream: &Stream, values: &[T]) -> Result<Self> {
         Self::uploaded("Buffer::from_slice", stream, values)
     }

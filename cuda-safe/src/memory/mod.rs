@@ -1,9 +1,10 @@
-//! Owned memory: on the device, pinned on the host, and for staging small transfers.
+//! Owned memory: on the device, pinned on the host, and for staging transfers.
 
 mod buffer;
 mod foreign;
 #[cfg(feature = "dlpack")]
 pub(crate) mod handover;
+mod pageable;
 mod pinned;
 mod registered;
 pub(crate) mod staging;

@@ -58,6 +58,20 @@ pub struct PinnedBuffer<T> {
 
 impl<T: Pod> PinnedBuffer<T> {
     /// `len` elements whose bytes are all zero. Locking pages is slow, and may wait for the device: reuse them.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let x = Buffer::from_slice(&stream, &[1, 2])?;
+    /// let mut host = PinnedBuffer::zeros(stream.device(), 2)?;
+    /// ops::copy(&stream, &x, &mut host)?; // does not wait
+    /// assert_eq!(host.read()?[..], [1, 2]); // waits for the copy
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the host cannot lock that much memory.
+    #[doc(alias("cuMemHostAlloc", "cudaMallocHost", "cudaHostAlloc"))]
     pub fn zeros(device: &Device, len: usize) -> Result<Self> {
         const OPERATION: &str = "PinnedBuffer::zeros";
         let bytes = bytes_of::<T>(OPERATION, len)?;
@@ -89,9 +103,20 @@ impl<T: Pod> PinnedBuffer<T> {
     ///
     /// [`unpin`](Self::unpin) gives `owner` back. Otherwise it is dropped some time after the buffer and its work.
     ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let mut host = PinnedBuffer::pin(stream.device(), vec![0u32; 2])?;
+    /// ops::fill(&stream, 7, &mut host)?;
+    /// let values: Vec<u32> = host.unpin()?;
+    /// assert_eq!(values, [7, 7]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the elements are pinned already or not aligned for a device, or the system cannot pin them. The error holds
     /// `owner`.
+    #[doc(alias("cuMemHostRegister", "cudaHostRegister"))]
     pub fn pin<O: AsMut<[T]> + Send + 'static>(device: &Device, owner: O) -> Result<Self, Rejected<O>> {
         const OPERATION: &str = "PinnedBuffer::pin";
         let (mut registration, elements) = Registration::new(device, owner);
@@ -151,11 +176,17 @@ impl<T: Pod> PinnedBuffer<T> {
     }
 
     /// Waits for the queued work that writes the buffer, and lends its elements.
+    ///
+    /// # Errors
+    /// If queued work has faulted. It is refused in a capture.
     pub fn read(&self) -> Result<PinnedRead<'_, T>> {
         self.guard("PinnedBuffer::read", false).map(PinnedRead)
     }
 
     /// Waits for all queued work on the buffer, and lends its elements for changing.
+    ///
+    /// # Errors
+    /// If queued work has faulted. It is refused in a capture.
     pub fn write(&mut self) -> Result<PinnedWrite<'_, T>> {
         self.guard("PinnedBuffer::write", true).map(PinnedWrite)
     }

@@ -2,10 +2,13 @@
 //!
 //! A call is finished with its slice when it returns. The access names as many bytes as the slice has.
 
-use super::staging::{self, Chunk};
+use super::{
+    pageable::Transfer,
+    staging::{self, Chunk},
+};
 use crate::{Access, Result, Stream, error::During};
 use cuda_sys::driver::{cuMemcpyAsync, cuMemcpyDtoHAsync, cuMemcpyHtoDAsync};
-use std::{mem, slice};
+use std::mem::{self, MaybeUninit};
 
 /// The driver blocks while it copies a pageable slice. Waiting for the stream beforehand keeps that wait outside
 /// the submission, where it would hold up other threads.
@@ -26,6 +29,9 @@ pub(crate) fn upload(operation: &'static str, stream: &Stream, bytes: &[u8], to:
         };
     }
     drain(operation, stream, to)?;
+    if let Some(transfer) = Transfer::new(operation, stream, bytes.len(), true) {
+        return transfer.upload(bytes, to);
+    }
     let _relaxed = stream.device().enter().during(operation)?;
     // SAFETY: the declared view is that many consecutive bytes, and the wait below ends the use of the slice.
     let queued = unsafe {
@@ -36,7 +42,13 @@ pub(crate) fn upload(operation: &'static str, stream: &Stream, bytes: &[u8], to:
     queued.and(stream.wait_for_all(operation))
 }
 
-pub(crate) fn download(operation: &'static str, stream: &Stream, from: Access<'_>, bytes: &mut [u8]) -> Result<()> {
+/// It writes all the bytes if it succeeds, and never one that is uninitialised.
+pub(crate) fn download(
+    operation: &'static str,
+    stream: &Stream,
+    from: Access<'_>,
+    bytes: &mut [MaybeUninit<u8>],
+) -> Result<()> {
     if bytes.len() <= staging::LIMIT {
         stream.check_can_wait(operation)?;
         let chunk = Chunk::take(stream.device()).during(operation)?;
@@ -54,10 +66,13 @@ pub(crate) fn download(operation: &'static str, stream: &Stream, from: Access<'_
         queued?;
         stream.device().after_waiting()?;
         // SAFETY: the chunk is ours, and the finished copy wrote these bytes of it.
-        bytes.copy_from_slice(unsafe { slice::from_raw_parts(chunk.start as *const u8, bytes.len()) });
+        unsafe { bytes.as_mut_ptr().copy_from_nonoverlapping(chunk.start as _, bytes.len()) };
         return Ok(());
     }
     drain(operation, stream, from)?;
+    if let Some(transfer) = Transfer::new(operation, stream, bytes.len(), false) {
+        return transfer.download(from, bytes);
+    }
     let _relaxed = stream.device().enter().during(operation)?;
     // SAFETY: the declared view is that many consecutive bytes, and the wait below ends the use of the slice.
     let queued = unsafe {

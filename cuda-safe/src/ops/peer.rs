@@ -9,7 +9,7 @@ use crate::{
     sync::lock,
 };
 use cuda_sys::driver::{cuMemcpyAsync, cuMemcpyPeerAsync};
-use std::{env, sync::Mutex};
+use std::{env, mem::MaybeUninit, sync::Mutex};
 
 const SWITCH: &str = "CUDA_SAFE_PEER_COPIES";
 const TRIAL_BYTES: usize = 4096;
@@ -55,9 +55,10 @@ fn pass_trial(operation: &'static str, a: &Device, b: &Device) -> Result<bool> {
         let (from, to) = (source.as_view().access(false), target.as_view().access(true));
         // SAFETY: both buffers have that many bytes, and nothing else uses them.
         unsafe { copy_directly(operation, runner, from, to, TRIAL_BYTES) }?;
-        let mut arrived = vec![0; TRIAL_BYTES];
+        let mut arrived = vec![MaybeUninit::uninit(); TRIAL_BYTES];
         transfer::download(operation, there, target.as_view().access(false), &mut arrived)?;
-        if arrived != pattern {
+        // SAFETY: the download has written them all.
+        if arrived.iter().zip(&pattern).any(|(found, &sent)| unsafe { found.assume_init() } != sent) {
             return Ok(false);
         }
     }

@@ -6,6 +6,7 @@ use crate::{
     stream::Place, view::check_len,
 };
 use bytemuck::Pod;
+use std::{mem::MaybeUninit, slice};
 
 /// Whether one driver call on this stream can move the view.
 fn is_direct<T: Pod, const N: usize>(stream: &Stream, view: &View<'_, T, N>) -> bool {
@@ -40,6 +41,17 @@ fn download<T: Pod, const N: usize>(
     from: View<'_, T, N>,
     values: &mut [T],
 ) -> Result<()> {
+    // SAFETY: the layouts are the same, and the elements stay initialised.
+    fill(operation, stream, from, unsafe { slice::from_raw_parts_mut(values.as_mut_ptr().cast(), values.len()) })
+}
+
+/// It writes all the elements if it succeeds, and never a byte that is uninitialised.
+fn fill<T: Pod, const N: usize>(
+    operation: &'static str,
+    stream: &Stream,
+    from: View<'_, T, N>,
+    values: &mut [MaybeUninit<T>],
+) -> Result<()> {
     stream.check_uncaptured(operation)?;
     check_len(operation, from.layout, values.len())?;
     if values.is_empty() {
@@ -47,9 +59,11 @@ fn download<T: Pod, const N: usize>(
     }
     if !is_direct(stream, &from) {
         let packed = row_major_copy(operation, stream, from)?;
-        return download(operation, stream, packed.as_view(), values);
+        return fill(operation, stream, packed.as_view(), values);
     }
-    transfer::download(operation, stream, from.access(false), bytemuck::cast_slice_mut(values))
+    // SAFETY: these are the slice's own bytes, and any bytes are a valid `T`.
+    let bytes = unsafe { slice::from_raw_parts_mut(values.as_mut_ptr().cast(), size_of_val(values)) };
+    transfer::download(operation, stream, from.access(false), bytes)
 }
 
 fn to_vec<T: Pod, const N: usize>(stream: &Stream, from: View<'_, T, N>) -> Result<Vec<T>> {
@@ -57,8 +71,10 @@ fn to_vec<T: Pod, const N: usize>(stream: &Stream, from: View<'_, T, N>) -> Resu
     // A broadcast view can be larger than any memory.
     (values.try_reserve_exact(from.len()))
         .map_err(|_| refusal!(TooLarge, "to_vec", "the host has no room for {} elements", from.len()))?;
-    values.resize(from.len(), T::zeroed());
-    download("to_vec", stream, from, &mut values)?;
+    // Clearing the pages first would take longer than the download.
+    fill("to_vec", stream, from, &mut values.spare_capacity_mut()[..from.len()])?;
+    // SAFETY: that many elements have been written.
+    unsafe { values.set_len(from.len()) };
     Ok(values)
 }
 
@@ -66,12 +82,20 @@ macro_rules! downloads {
     ($([$($generics:tt)*] $type:ty;)*) => {$(
         impl<T: Pod, $($generics)*> $type {
             /// Waits for the stream, and returns the elements with the last axis running fastest.
+            ///
+            /// # Errors
+            /// If the host has no room, or queued work has faulted. It is refused in a capture.
+            #[doc(alias("cuMemcpyDtoH", "cudaMemcpy"))]
             pub fn to_vec(&self, stream: &Stream) -> Result<Vec<T>> {
                 to_vec(stream, crate::AsView::as_view(self))
             }
 
             /// Waits for the stream, and writes the elements to a slice of just that length, with the last axis
             /// running fastest.
+            ///
+            /// # Errors
+            /// If the lengths differ, or queued work has faulted. It is refused in a capture.
+            #[doc(alias("cuMemcpyDtoH"))]
             pub fn copy_to_host(&self, stream: &Stream, values: &mut [T]) -> Result<()> {
                 download("copy_to_host", stream, crate::AsView::as_view(self), values)
             }
@@ -86,7 +110,12 @@ macro_rules! uploads {
             /// Sets the elements from a slice of just that length, in which the last axis runs fastest.
             ///
             /// Up to 64 KiB, it does not wait for the stream. To overlap larger uploads, [`copy`](crate::ops::copy)
-            /// from a [`PinnedBuffer`](crate::PinnedBuffer).
+            /// from a [`PinnedBuffer`](crate::PinnedBuffer). Very large ones take
+            /// [several threads](crate::Device::set_transfer_threads).
+            ///
+            /// # Errors
+            /// If the lengths differ.
+            #[doc(alias("cuMemcpyHtoD"))]
             pub fn copy_from_host(&mut self, stream: &Stream, values: &[T]) -> Result<()> {
                 upload("copy_from_host", stream, values, crate::AsViewMut::as_view_mut(self))
             }

@@ -41,4 +41,5 @@ mod sparse;
 mod submit;
 mod symbols;
 mod threads;
+mod transfers;
 mod views;
