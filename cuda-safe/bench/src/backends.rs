@@ -2,7 +2,7 @@
 
 use crate::{
     Figures, Result, Row,
-    timing::{compare, device_time, random},
+    timing::{compare, compare_after, device_time, random},
 };
 use cuda_safe::{
     Batch, Buffer, Device, Graph, Matrix, Pod, Stream,
@@ -12,13 +12,16 @@ use cuda_safe::{
 };
 
 pub const ROWS: &[Row] = &[
-    ("batched.4.cublas", |device| batched(device, [4, 4, 4])),
-    ("batched.8.cublas", |device| batched(device, [8, 8, 8])),
-    ("batched.16.cublas", |device| batched(device, [16, 16, 16])),
-    ("batched.20x35x13.cublas", |device| batched(device, [20, 35, 13])),
+    ("batched.4.cublas", |device| batched(device, [4, 4, 4], None)),
+    ("batched.4.few.cublas", |device| batched(device, [4, 4, 4], Some(4096))),
+    ("batched.8.cublas", |device| batched(device, [8, 8, 8], None)),
+    ("batched.16.cublas", |device| batched(device, [16, 16, 16], None)),
+    ("batched.20x35x13.cublas", |device| batched(device, [20, 35, 13], None)),
     ("matmul.plain.cublas", |device| transpositions(device, 4096, on(Backend::Plain))),
     ("matmul.tf32.cublas", |device| transpositions(device, 4096, on(Backend::TensorCores).precision(Precision::Tf32))),
     ("matmul.split.cublas", |device| transpositions(device, 8192, on(Backend::TensorCores))),
+    ("matmul.sustained.cublas", |device| sustained(device, single)),
+    ("matmul.sustained.wide.cublas", |device| sustained(device, |x, y| (x * (30.0 * y).exp2()) as f32)),
 ];
 
 /// These print tables, and take longer.
@@ -26,18 +29,19 @@ pub const SURVEYS: &[Row] = &[
     ("batched.sweep", |device| sweep(device, Backend::Auto)),
     ("batched.forced", |device| sweep(device, Backend::Plain)),
     ("matmul.table", table),
+    ("matmul.split.sweep", split_sweep),
 ];
 
-fn on(backend: Backend) -> Options {
+pub fn on(backend: Backend) -> Options {
     Options::new().backend(backend)
 }
 
-fn single(x: f64, _: f64) -> f32 {
+pub fn single(x: f64, _: f64) -> f32 {
     x as f32
 }
 
 /// Random numbers. They repeat, with a period that is long and prime, since the host makes them slowly.
-fn numbers<T: Pod>(stream: &Stream, len: usize, make: fn(f64, f64) -> T) -> Result<Buffer<T>> {
+pub fn numbers<T: Pod>(stream: &Stream, len: usize, make: fn(f64, f64) -> T) -> Result<Buffer<T>> {
     const PERIOD: usize = 4_194_301;
     let (period, mut all) = (Buffer::from_slice(stream, &random(PERIOD, make))?, Buffer::uninitialized(stream, len)?);
     for start in (0..len).step_by(PERIOD) {
@@ -47,9 +51,9 @@ fn numbers<T: Pod>(stream: &Stream, len: usize, make: fn(f64, f64) -> T) -> Resu
     Ok(all)
 }
 
-/// The default back end, where the largest operand has 256 MiB.
-fn batched(device: &Device, [m, n, k]: [usize; 3]) -> Result<Figures> {
-    let (stream, count) = (device.new_stream()?, (64 << 20) / (m * k).max(k * n).max(m * n));
+/// The default back end, on `count` matrices, or else where the largest operand has 256 MiB.
+fn batched(device: &Device, [m, n, k]: [usize; 3], count: Option<usize>) -> Result<Figures> {
+    let (stream, count) = (device.new_stream()?, count.unwrap_or((64 << 20) / (m * k).max(k * n).max(m * n)));
     let new = |rows, cols| -> Result<Batch<f32>> {
         Ok(Batch::from_buffer(numbers(&stream, count * rows * cols, single)?, [count, rows, cols])?)
     };
@@ -58,7 +62,7 @@ fn batched(device: &Device, [m, n, k]: [usize; 3]) -> Result<Figures> {
         device_time(&stream, 4, || Ok(blas::gemm_batched((&stream, on(backend)), 1.0, &a, &b, 0.0, &mut *c)?))
     };
     let times = compare(5, [&mut || time(Backend::Auto, &mut c), &mut || time(Backend::Cublas, &mut d)])?;
-    let [ours, theirs] = times.map(|time| (4 * count * (m * k + k * n + m * n)) as f64 / time / 1e9);
+    let [ours, theirs] = times.medians.map(|time| (4 * count * (m * k + k * n + m * n)) as f64 / time / 1e9);
     eprintln!("#   {ours:.0} GB/s against {theirs:.0}");
     Ok(Figures::times(times))
 }
@@ -124,11 +128,11 @@ fn sweep_type<T: BlasElement>(stream: &Stream, ours: Backend, name: &str, make: 
         }
         eprintln!("{line}");
     }
-    Ok(cases.into_iter().min_by(|a, b| a.ratio.total_cmp(&b.ratio)).expect("there are shapes"))
+    Ok(Figures::lowest(cases))
 }
 
 /// Times a graph of some calls on one back end, and the same on cuBLAS.
-fn against_cublas(
+pub fn against_cublas(
     stream: &Stream,
     ours: Backend,
     calls: usize,
@@ -164,6 +168,51 @@ fn transpositions(device: &Device, n: usize, ours: Options) -> Result<Figures> {
         ("a' b", case(a.t(), b.as_view())?),
         ("a' b'", case(a.t(), b.t())?),
     ]))
+}
+
+/// The accurate product at 8192. In each round, a side is called back to back for two seconds.
+fn sustained(device: &Device, make: fn(f64, f64) -> f32) -> Result<Figures> {
+    let stream = &device.new_stream()?;
+    let ([a, b], [mut c, mut d]) = (squares(stream, 8192, make)?, squares(stream, 8192, make)?);
+    let time = |backend, c: &mut Matrix<f32>| {
+        let mut call = || Ok(blas::gemm((stream, on(backend)), 1.0, &a, &b, 0.0, &mut *c)?);
+        let calls = (2.0 / device_time(stream, 1, &mut call)?).ceil() as u32;
+        device_time(stream, calls, call)
+    };
+    Ok(Figures::times(compare_after(
+        0,
+        3,
+        [&mut || time(Backend::TensorCores, &mut c), &mut || time(Backend::Cublas, &mut d)],
+    )?))
+}
+
+/// The accurate product around the sizes from which it takes `f16`, in calls from the host.
+fn split_sweep(device: &Device) -> Result<Figures> {
+    let (stream, mut cases) = (&device.new_stream()?, Vec::new());
+    let new = || numbers(stream, 1 << 26, single);
+    let (a, b, c, d) = (new()?, new()?, &mut new()?, &mut new()?);
+    let cubes = [1024, 1280, 1536, 1792, 2048, 4096].map(|side| [side; 3]);
+    let others = [
+        [4096, 4096, 256],
+        [4096, 4096, 512],
+        [8192, 8192, 256],
+        [8192, 256, 8192],
+        [8192, 512, 8192],
+        [8192, 512, 1024],
+        [512, 512, 16_384],
+        [1024, 1024, 4096],
+    ];
+    for [m, n, k] in cubes.into_iter().chain(others) {
+        let (a, b) = (a.slice(..m * k)?.reshape([m, k])?, b.slice(..k * n)?.reshape([k, n])?);
+        let time = |backend, c: &mut Buffer<f32>| {
+            device_time(stream, 4, || {
+                Ok(blas::gemm((stream, on(backend)), 1.0, a, b, 0.0, c.slice_mut(..m * n)?.reshape([m, n])?)?)
+            })
+        };
+        let times = compare(5, [&mut || time(Backend::TensorCores, c), &mut || time(Backend::Cublas, d)])?;
+        cases.push((format!("{m}x{n}x{k}"), Figures::times(times)));
+    }
+    Ok(Figures::worst(cases))
 }
 
 /// The median of three rounds, after one that does not count.
@@ -203,5 +252,5 @@ fn table(device: &Device) -> Result<Figures> {
             errors.push(error);
         }
     }
-    Ok(Figures { ratio: errors[0] / errors[2], ours: errors[2] * 1e6, baseline: errors[0] * 1e6, unit: "ppm" })
+    Ok(Figures::costs([errors[2] * 1e6, errors[0] * 1e6], "ppm"))
 }

@@ -13,7 +13,8 @@ pub const ROWS: &[Row] = &[
     ("call.launch.cudarc", |device| launch_cudarc(device, cudarc_own(device)?)),
     ("call.launch.cudarc.default", |device| launch_cudarc(device, cudarc_default(device)?)),
     ("call.launch.cudarc.untracked", |device| launch_cudarc(device, cudarc_untracked(device)?)),
-    ("call.alloc.raw", alloc_raw),
+    ("call.alloc.raw", |device| alloc_raw(device, 4096)),
+    ("call.alloc.miss.raw", |device| alloc_raw(device, 8 << 20)),
     ("call.alloc.cudarc", |device| alloc_cudarc(device, cudarc_own(device)?)),
     ("call.alloc.cudarc.default", |device| alloc_cudarc(device, cudarc_default(device)?)),
     ("call.alloc.cudarc.untracked", |device| alloc_cudarc(device, cudarc_untracked(device)?)),
@@ -134,8 +135,8 @@ fn launch_cudarc(device: &Device, stream: Arc<CudaStream>) -> Result<Figures> {
     against_our_launch(&device.new_stream()?, &mut || host_time(&mut launch, || Ok(stream.synchronize()?)))
 }
 
-fn against_our_allocation(stream: &Stream, baseline: Round<'_>) -> Result<Figures> {
-    let allocate = || Ok(black_box(Buffer::<u8>::uninitialized(stream, 4096)).map(drop)?);
+fn against_our_allocation(stream: &Stream, bytes: usize, baseline: Round<'_>) -> Result<Figures> {
+    let allocate = || Ok(black_box(Buffer::<u8>::uninitialized(stream, bytes)).map(drop)?);
     Ok(Figures::times(compare(ROUNDS, [&mut || host_time(allocate, wait(stream)), baseline])?))
 }
 
@@ -159,17 +160,18 @@ fn raw_pool(device: &Device) -> Result<CUmemoryPool> {
     Ok(pool)
 }
 
-fn alloc_raw(device: &Device) -> Result<Figures> {
+/// The block cache serves every call of 4 KiB, and none of 8 MiB.
+fn alloc_raw(device: &Device, bytes: usize) -> Result<Figures> {
     let stream = device.new_stream()?;
     let (raw, pool) = (stream.raw()?, raw_pool(device)?);
     let allocate = || {
         let mut address = 0;
         // SAFETY: the pool and the stream are alive, and nothing uses the memory.
         Ok(unsafe {
-            cuMemAllocFromPoolAsync(&mut address, 4096, pool, raw).and_then(|()| cuMemFreeAsync(address, raw))
+            cuMemAllocFromPoolAsync(&mut address, bytes, pool, raw).and_then(|()| cuMemFreeAsync(address, raw))
         }?)
     };
-    against_our_allocation(&stream, &mut || host_time(allocate, wait(&stream)))
+    against_our_allocation(&stream, bytes, &mut || host_time(allocate, wait(&stream)))
 }
 
 fn alloc_cudarc(device: &Device, stream: Arc<CudaStream>) -> Result<Figures> {
@@ -177,7 +179,7 @@ fn alloc_cudarc(device: &Device, stream: Arc<CudaStream>) -> Result<Figures> {
     let _resident = stream.alloc_zeros::<u8>(1)?;
     // SAFETY: the memory is never read.
     let allocate = || Ok(black_box(unsafe { stream.alloc::<u8>(4096) }).map(drop)?);
-    against_our_allocation(&device.new_stream()?, &mut || host_time(allocate, || Ok(stream.synchronize()?)))
+    against_our_allocation(&device.new_stream()?, 4096, &mut || host_time(allocate, || Ok(stream.synchronize()?)))
 }
 
 /// The temporaries of a decoder's layer, in KiB: norms, projections, rotated heads, scores and the feed-forward block.

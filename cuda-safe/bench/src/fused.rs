@@ -105,21 +105,18 @@ impl Data {
     }
 
     /// In GB/s, for the case and for a copy.
-    fn speeds(&mut self, case: &str) -> Result<[f64; 2]> {
+    fn speeds(&mut self, case: &str) -> Result<Figures> {
         let (bytes, stream, data) =
             ([self.run(case)?, self.run("copy")?], self.stream.clone(), std::cell::RefCell::new(self));
         let round = |case| device_time(&stream, 10, || data.borrow_mut().run(case).map(drop));
         let times = compare(15, [&mut || round(case), &mut || round("copy")])?;
-        Ok([0, 1].map(|side| bytes[side] as f64 / times[side] / 1e9))
+        Ok(Figures::bandwidths(times, bytes))
     }
 }
 
 fn share_of_copy(device: &Device, cases: &[&'static str]) -> Result<Figures> {
     let mut data = Data::new(device)?;
-    let measure = |&case: &&'static str| {
-        data.speeds(case)
-            .map(|[ours, baseline]| (case, Figures { ratio: ours / baseline, ours, baseline, unit: "GB/s" }))
-    };
+    let measure = |&case: &&'static str| data.speeds(case).map(|figures| (case, figures));
     Ok(Figures::worst(cases.iter().map(measure).collect::<Result<Vec<_>>>()?))
 }
 
@@ -127,8 +124,8 @@ fn against_pytorch(device: &Device) -> Result<Figures> {
     let (mut data, mut figures) = (Data::new(device)?, Vec::new());
     for line in python(include_str!("../twins/fused.py"), &[])?.leak().lines() {
         let (case, seconds) = line.split_once('\t').ok_or_else(|| format!("the twin says: {line}"))?;
-        let ours = data.run(case)? as f64 / data.speeds(case)?[0] / 1e9;
-        figures.push((case, Figures::times([ours, seconds.parse()?])));
+        let ours = data.run(case)? as f64 / data.speeds(case)?.ours / 1e3;
+        figures.push((case, Figures::costs([ours, 1e6 * seconds.parse::<f64>()?], "us")));
     }
     Ok(Figures::worst(figures))
 }
@@ -168,7 +165,7 @@ fn first_call(device: &Device) -> Result<Figures> {
             "reduce" => ops::reduce(&stream, Sum, .., &x, &mut results[0], |x| formula(x, novelty)),
             _ => ops::scan(&stream, Sum, 1, &x, &mut out, |x| formula(x, novelty)),
         }?;
-        cases.push((case, Figures::times([start.elapsed().as_secs_f64(), 0.3])));
+        cases.push((case, Figures::costs([1e6 * start.elapsed().as_secs_f64(), 3e5], "us")));
     }
     Ok(Figures::worst(cases))
 }

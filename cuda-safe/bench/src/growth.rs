@@ -25,13 +25,13 @@ fn cost([first, second]: &[Stream; 2], input: &Buffer<f32>, launches: Round<'_>)
         };
         host_time(call, || Ok(second.synchronize()?))
     };
-    let [work, launch] = compare(201, [&mut round, launches])?;
+    let [work, launch] = compare(201, [&mut round, launches])?.medians;
     eprintln!("#   {:.2} us, and a launch {:.2} us", work * 1e6, launch * 1e6);
     Ok(work / launch)
 }
 
 fn figures(ours: f64, baseline: f64) -> Figures {
-    Figures { ratio: baseline / ours, ours, baseline, unit: "launches" }
+    Figures::costs([ours, baseline], "launches")
 }
 
 /// With 100,000 live buffers, against 10,000.

@@ -51,7 +51,7 @@ pub fn science(arguments: &[&str], cases: &[(&'static str, &str)]) -> Result<Fig
         return Err("the twin's result is wrong".into());
     }
     let measure = |&(own, other): &(&'static str, &str)| {
-        Ok((own, Figures::times([number(&ours, own, own)? / 1e3, number(&twin, other, other)? / 1e3])))
+        Ok((own, Figures::costs([number(&ours, own, own)? * 1e3, number(&twin, other, other)? * 1e3], "us")))
     };
     Ok(Figures::worst(cases.iter().map(measure).collect::<Result<Vec<_>>>()?))
 }
@@ -74,5 +74,5 @@ fn decoder(phase: &str) -> Result<Figures> {
             return Err(format!("our logits are off by {ours}, and PyTorch's by {theirs}").into());
         }
     }
-    Ok(Figures::times([number(text, "rust     graph", phase)? / 1e6, number(text, "torch    graph", phase)? / 1e6]))
+    Ok(Figures::costs([number(text, "rust     graph", phase)?, number(text, "torch    graph", phase)?], "us"))
 }

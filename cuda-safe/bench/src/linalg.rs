@@ -206,10 +206,10 @@ fn small_cases<T: BlasReal + From<f32>>(s: &Stream, n: usize) -> Result<[Figures
 /// The cases that suit the small kernels least.
 fn small(device: &Device) -> Result<Figures> {
     let (s, mut cases) = (&device.new_stream()?, Vec::new());
-    for n in [2, 5, 9, 17, 32] {
+    for n in [2, 5, 9, 17, 20, 32] {
         let both = [("f32", small_cases::<f32>(s, n)?), ("f64", small_cases::<f64>(s, n)?)];
         for (element, figures) in both {
-            let names = ["32 sides", "inverse"].map(|task| &*format!("{task}, {n} x {n} {element}").leak());
+            let names = ["32 sides", "inverse"].map(|task| format!("{task}, {n} x {n} {element}"));
             cases.extend(names.into_iter().zip(figures));
         }
     }

@@ -1,5 +1,5 @@
 //! Prints one tab-separated line for each benchmark: name, ratio, ours, baseline, unit. A higher ratio is better.
-//! A line that starts with `#` follows, if the row has a target.
+//! Lines that start with `#` follow, with the ratio's spread and whether it meets its target.
 //!
 //! Usage: `bench [FILTER...]`. A filter is a group of `targets.tsv` or a topic below, or else a part of a row's name.
 //!
@@ -9,6 +9,7 @@ mod backends;
 mod blas;
 mod calls;
 mod fft;
+mod figures;
 mod fused;
 mod graphs;
 mod growth;
@@ -16,49 +17,21 @@ mod jobs;
 mod linalg;
 mod ops;
 mod products;
+mod shapes;
 mod sparse;
 mod targets;
 mod threads;
 mod timing;
+mod transfers;
 
 use cuda_safe::Device;
+use figures::Figures;
 use std::{env, process::ExitCode};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// One benchmark: its name, and what measures both of its sides.
 type Row = (&'static str, fn(&Device) -> Result<Figures>);
-
-/// Both sides of a row, measured in one run.
-#[derive(Clone, Copy)]
-struct Figures {
-    ratio: f64,
-    ours: f64,
-    baseline: f64,
-    unit: &'static str,
-}
-
-impl Figures {
-    /// From our time and the baseline's, in seconds.
-    fn times([ours, baseline]: [f64; 2]) -> Self {
-        Self { ratio: baseline / ours, ours: ours * 1e6, baseline: baseline * 1e6, unit: "us" }
-    }
-
-    /// The case with the lowest ratio. All of them go to the standard error stream.
-    fn worst(cases: impl IntoIterator<Item = (&'static str, Self)>) -> Self {
-        let show = |(name, case): (&str, Self)| {
-            eprintln!("#   {name}: {case}");
-            case
-        };
-        cases.into_iter().map(show).min_by(|a, b| a.ratio.total_cmp(&b.ratio)).expect("a row has a case")
-    }
-}
-
-impl std::fmt::Display for Figures {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:.3}\t{:.3}\t{:.3}\t{}", self.ratio, self.ours, self.baseline, self.unit)
-    }
-}
 
 /// The lists of rows, each with its topic.
 const TOPICS: &[(&str, &[Row])] = &[
@@ -75,7 +48,11 @@ const TOPICS: &[(&str, &[Row])] = &[
     ("sparse", sparse::ROWS),
     ("growth", growth::ROWS),
     ("products", backends::ROWS),
+    ("products", shapes::ROWS),
+    ("transfers", transfers::ROWS),
     ("surveys", backends::SURVEYS),
+    ("surveys", shapes::SURVEYS),
+    ("surveys", transfers::SURVEYS),
 ];
 
 /// The rows that the filters choose, or all if there is none, each with its target.
@@ -113,6 +90,9 @@ fn run(filters: &[String]) -> Result<()> {
         match measure(&device) {
             Ok(figures) => {
                 println!("{name}\t{figures}");
+                if let Some([low, high]) = figures.spread {
+                    println!("# {name} has half of its rounds from {low:.3} to {high:.3}");
+                }
                 if let Some(target) = target {
                     println!(
                         "# {name} {} its target of {target}",

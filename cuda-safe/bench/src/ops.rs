@@ -56,10 +56,11 @@ fn worst(device: &Device, cases: &[Case]) -> Result<Figures> {
         let mut ours = || device_time(&stream, 10, || Ok(call(&stream, x, y, z.reborrow())?));
         // Between contiguous views, this is the driver's own copy.
         let mut copy = || device_time(&stream, 10, || Ok(ops::copy(&stream, a.slice(..N * N)?, &mut copied)?));
-        let [time, copy_time] = compare(15, [&mut ours, &mut copy])?;
-        let speed = |elements: usize, time: f64| (elements * size_of::<f32>()) as f64 / time / 1e9;
-        let (ours, baseline) = (speed(matrices * y.len(), time), speed(2 * N * N, copy_time));
-        figures.push((name, Figures { ratio: ours / baseline, ours, baseline, unit: "GB/s" }));
+        let times = compare(15, [&mut ours, &mut copy])?;
+        figures.push((
+            name,
+            Figures::bandwidths(times, [matrices * y.len(), 2 * N * N].map(|len| len * size_of::<f32>())),
+        ));
     }
     Ok(Figures::worst(figures))
 }

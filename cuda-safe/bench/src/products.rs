@@ -2,11 +2,11 @@
 
 use crate::{
     Figures, Result, Row,
-    timing::{compare, device_time, host_time, random},
+    timing::{compare, device_time, host_time, random, time_with_wait},
 };
 use cuda_safe::{
     Buffer, Device, Matrix, PinnedBuffer, Stream,
-    blas::{self, BlasElement},
+    blas::{self, Backend, BlasElement, Options},
     c32, c64,
     cublas_sys::{cublasOperation_t as Op, *},
     ops,
@@ -14,7 +14,8 @@ use cuda_safe::{
 };
 use std::{ptr, time::Instant};
 
-pub const ROWS: &[Row] = &[("call.gemm32.raw", small), ("gemm.4096.raw", large), ("pipeline.raw", pipeline)];
+pub const ROWS: &[Row] =
+    &[("call.gemm32.raw", small), ("call.gemm32.cublas", tiny), ("gemm.4096.raw", large), ("pipeline.raw", pipeline)];
 
 /// A cuBLAS handle as a careful C program sets one up: on one stream, with the recommended workspace.
 pub struct RawBlas {
@@ -85,30 +86,35 @@ fn square<T: BlasElement, C>(
     n: usize,
     make: fn(f64, f64) -> T,
     gemm: RawGemm<C>,
-    (rounds, time): (usize, Timer),
+    (backend, rounds, time): (Backend, usize, Timer),
 ) -> Result<Figures> {
     let (stream, values, one) = (device.new_stream()?, random(n * n, make), make(1.0, 0.0));
     let new = || Matrix::from_row_major(&stream, n, n, &values);
     let (a, b, mut c, blas) = (new()?, new()?, new()?, RawBlas::new(&stream)?);
     let addresses = [&a, &b, &c].map(|matrix| matrix.as_view().address());
-    let mut ours = || Ok(blas::gemm(&stream, one, &a, &b, T::default(), &mut c)?);
+    let mut ours = || Ok(blas::gemm((&stream, Options::new().backend(backend)), one, &a, &b, T::default(), &mut c)?);
     // SAFETY: the three matrices are alive, and all their work is on this stream.
     let mut raw = || unsafe { raw_gemm(gemm, &blas, one, n, addresses) };
     Ok(Figures::times(compare(rounds, [&mut || time(&stream, &mut ours), &mut || time(&stream, &mut raw)])?))
 }
 
+/// What our checks add to the same call of cuBLAS.
 fn small(device: &Device) -> Result<Figures> {
     square(
         device,
         32,
         |x, _| x as f32,
         cublasSgemm,
-        (301, |stream, call| host_time(call, || Ok(stream.synchronize()?))),
+        (Backend::Cublas, 301, |stream, call| host_time(call, || Ok(stream.synchronize()?))),
     )
 }
 
+fn tiny(device: &Device) -> Result<Figures> {
+    square(device, 32, |x, _| x as f32, cublasSgemm, (Backend::Auto, 101, |stream, call| time_with_wait(stream, call)))
+}
+
 fn large(device: &Device) -> Result<Figures> {
-    let timing: (usize, Timer) = (11, |stream, call| device_time(stream, 3, call));
+    let timing: (Backend, usize, Timer) = (Backend::Auto, 11, |stream, call| device_time(stream, 3, call));
     Ok(Figures::worst([
         ("f32", square(device, 4096, |x, _| x as f32, cublasSgemm, timing)?),
         ("f64", square(device, 4096, |x, _| x, cublasDgemm, timing)?),

@@ -6,7 +6,7 @@ mod laplacian;
 use crate::{
     Figures, Result, Row,
     jobs::science,
-    timing::{compare, device_time, random},
+    timing::{Times, compare, device_time, random},
 };
 use cuda_safe::{
     Bool, Buffer, Device, Pod, Scalar, ScalarMut, Slice, Stream,
@@ -130,7 +130,7 @@ fn checks(device: &Device) -> Result<Figures> {
         Ok(times.map(|time| time * 1e9 / entries as f64))
     };
     let (small, large) = (measure(10_000_000)?, measure(100_000_000)?);
-    let figures = |k: usize| Figures { ratio: small[k] / large[k], ours: large[k], baseline: small[k], unit: "ns" };
+    let figures = |k: usize| Figures::costs([large[k], small[k]], "ns");
     Ok(Figures::worst([("from the host", figures(0)), ("from the device", figures(1))]))
 }
 
@@ -200,5 +200,5 @@ fn turns(device: &Device) -> Result<Figures> {
     };
     let times =
         compare(21, [&mut || wall_time(&stream, || Ok(all.replay(&stream)?)), &mut || wall_time(&stream, on_host)])?;
-    Ok(Figures::times(times.map(|time| time / f64::from(TURNS))))
+    Ok(Figures::times(Times { medians: times.medians.map(|time| time / f64::from(TURNS)), ..times }))
 }

@@ -73,9 +73,8 @@ fn shared(device: &Device) -> Result<Figures> {
         let workers = (0..threads).map(|_| Worker::new(&kernel, &input)).collect::<Result<Vec<_>>>()?;
         let workers = std::cell::RefCell::new(workers);
         let time = |side| time_per_launch(&mut workers.borrow_mut(), side);
-        let [ours, baseline] =
-            compare(21, [&mut || time(Side::Ours), &mut || time(Side::Raw)])?.map(|time| 1e-3 / time);
-        Ok(Figures { ratio: ours / baseline, ours, baseline, unit: "thousands a second" })
+        let times = compare(21, [&mut || time(Side::Ours), &mut || time(Side::Raw)])?;
+        Ok(Figures::rates(times, [1e-3; 2], "thousands a second"))
     };
     eprintln!("#   1 thread, which does not count: {}", case(1)?);
     Ok(Figures::worst([

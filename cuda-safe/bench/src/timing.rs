@@ -7,29 +7,54 @@ use std::time::Instant;
 /// One side of a comparison: it runs one round, and returns the seconds that it took.
 pub type Round<'a> = &'a mut dyn FnMut() -> Result<f64>;
 
-/// The median of `rounds` rounds for each side, after three that do not count.
-pub fn compare(rounds: usize, sides: [Round<'_>; 2]) -> Result<[f64; 2]> {
+/// What the rounds of a comparison took.
+#[derive(Clone, Copy)]
+pub struct Times {
+    /// Ours, and the baseline's.
+    pub medians: [f64; 2],
+    /// The first and third quartile of the baseline's time over ours, round by round.
+    pub quartiles: [f64; 2],
+}
+
+/// Runs `rounds` rounds of each side, after three that do not count.
+pub fn compare(rounds: usize, sides: [Round<'_>; 2]) -> Result<Times> {
+    compare_after(3, rounds, sides)
+}
+
+pub fn compare_after(uncounted: usize, rounds: usize, sides: [Round<'_>; 2]) -> Result<Times> {
     let mut times: [Vec<f64>; 2] = Default::default();
-    for round in 0..rounds + 3 {
+    for round in 0..rounds + uncounted {
         for side in [round % 2, 1 - round % 2] {
             let time = sides[side]()?;
-            times[side].extend((round >= 3).then_some(time));
+            times[side].extend((round >= uncounted).then_some(time));
         }
     }
-    Ok(times.map(|mut times| {
-        times.sort_by(f64::total_cmp);
-        times[times.len() / 2]
-    }))
+    let sorted = |mut values: Vec<f64>| {
+        values.sort_by(f64::total_cmp);
+        values
+    };
+    let ratios = sorted(times[1].iter().zip(&times[0]).map(|(baseline, ours)| baseline / ours).collect());
+    let quartiles = [ratios[rounds / 4], ratios[rounds - 1 - rounds / 4]];
+    Ok(Times { medians: times.map(|times| sorted(times)[rounds / 2]), quartiles })
 }
+
+const CALLS: u32 = 200;
 
 /// The host's time for one call, out of 200 in a row. That many fit the driver's queue, so none waits for the GPU.
 pub fn host_time(mut call: impl FnMut() -> Result<()>, wait: impl FnOnce() -> Result<()>) -> Result<f64> {
-    const CALLS: u32 = 200;
     let start = Instant::now();
     (0..CALLS).try_for_each(|_| call())?;
     let time = start.elapsed();
     wait()?;
     Ok(time.as_secs_f64() / f64::from(CALLS))
+}
+
+/// The time of one call, out of 200 in a row and a wait for the stream.
+pub fn time_with_wait(stream: &Stream, mut call: impl FnMut() -> Result<()>) -> Result<f64> {
+    let start = Instant::now();
+    (0..CALLS).try_for_each(|_| call())?;
+    stream.synchronize()?;
+    Ok(start.elapsed().as_secs_f64() / f64::from(CALLS))
 }
 
 /// The device's time for one call, out of `calls` in a row on `stream`.
