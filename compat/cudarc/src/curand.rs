@@ -80,7 +80,13 @@ impl CudaRng {
             let generator = Arc::new(Generator { raw, context: stream.context().clone() });
             // SAFETY: the generator is alive.
             unsafe { curandSetPseudoRandomGeneratorSeed(raw, seed) }?;
-            Ok(generator)
+            // Left to the first fill, the seeding could become a part of a graph, whose replays would then all be alike.
+            let seed = |submission: &mut Submission<'_>| {
+                // SAFETY: the generator is alive, and is set to a stream before each use.
+                Ok(unsafe { curandSetStream(raw, submission.raw_stream()).and_then(|()| curandGenerateSeeds(raw)) }?)
+            };
+            // SAFETY: the work is on the submission's stream, and writes only the generator's state.
+            unsafe { stream.inner.submit("cuRAND", &[], seed) }.map(|()| generator)
         };
         Ok(Self { generator: make().map_err(CurandError::of)?, stream, _thread: PhantomData })
     }
@@ -91,13 +97,17 @@ impl CudaRng {
         self.fill(dst, |generator, to, len| unsafe { T::UNIFORM(generator, to, len) })
     }
 
-    /// Fills `dst`, of an even number of `f32` or `f64`, from a normal distribution.
+    /// Fills `dst`, of an even number of `f32` or `f64`, from a normal distribution. It starts at an even element.
     pub fn fill_with_normal<T: sealed::Real, Dst: DevicePtrMut<T>>(
         &self,
         dst: &mut Dst,
         mean: T,
         std: T,
     ) -> Result<(), CurandError> {
+        // cuRAND writes pairs, and would fault on one that is not aligned.
+        if !dst.span().bytes.into_vector().address().is_multiple_of(2 * size_of::<T>() as u64) {
+            return Err(CurandError::of(Error::other("fill_with_normal", "the view starts at an odd element")));
+        }
         // SAFETY: `fill` passes a live generator, and room for that many elements.
         self.fill(dst, |generator, to, len| unsafe { T::NORMAL(generator, to, len, mean, std) })
     }

@@ -2,12 +2,13 @@
 
 use super::{
     element::DeviceRepr,
+    graph::is_capturing,
     pointer::{DevicePtr, DevicePtrMut, SyncOnDrop},
     slice::CudaSlice,
     stream::CudaStream,
 };
 use crate::error::DriverError;
-use cuda_safe::{Buffer, Error, ops, sys::driver::cuMemcpyAsync};
+use cuda_safe::{Buffer, Error, Stream, ops, sys::driver::cuMemcpyAsync};
 use std::{slice, sync::Arc};
 
 /// Elements in host memory.
@@ -131,22 +132,7 @@ impl CudaStream {
         src: &Src,
         dst: &mut Dst,
     ) -> Result<(), DriverError> {
-        const OPERATION: &str = "memcpy_dtod";
-        self.run(|stream| {
-            let (from, to, bytes) = (src.span().prepare(stream)?, dst.span().prepare(stream)?, src.num_bytes());
-            // SAFETY: `dst` is borrowed mutably.
-            let output = unsafe { to.output(OPERATION, bytes) }?;
-            if bytes == 0 || [from, to].iter().any(|side| side.allocation.stream.inner.device() != stream.device()) {
-                return ops::copy(stream, from.bytes, output);
-            }
-            // The driver's copy needs none of the built-in kernels, which a build without nvcc would have to compile.
-            // SAFETY: both sides are declared, and have at least that many bytes.
-            unsafe {
-                stream.submit(OPERATION, &[from.access(), to.access()], |work| {
-                    Ok(cuMemcpyAsync(work.address(1), work.address(0), bytes, work.raw_stream())?)
-                })
-            }
-        })
+        self.run(|stream| copy_on(stream, src, dst)).map(drop)
     }
 
     /// A copy on this stream's device.
@@ -154,9 +140,36 @@ impl CudaStream {
         self: &Arc<Self>,
         src: &Src,
     ) -> Result<CudaSlice<T>, DriverError> {
-        // SAFETY: the copy writes every element.
+        // SAFETY: it is returned only after a copy that runs now has written every element.
         let mut copy = unsafe { self.alloc(src.len()) }?;
-        self.memcpy_dtod(src, &mut copy).map(|()| copy)
+        // In a capture too, since someone may read it before the first launch.
+        if copy_on(&self.inner, src, &mut copy).map_err(DriverError::of)? {
+            return Err(DriverError::of(Error::other("clone_dtod", "only this crate's own captures can hold it")));
+        }
+        if is_capturing() {
+            self.memcpy_dtod(src, &mut copy)?;
+        }
+        Ok(copy)
+    }
+}
+
+/// Returns whether the copy was only recorded.
+fn copy_on<T>(stream: &Stream, src: &impl DevicePtr<T>, dst: &mut impl DevicePtrMut<T>) -> Result<bool, Error> {
+    const OPERATION: &str = "memcpy_dtod";
+    let (from, to, bytes) = (src.span().prepare(stream)?, dst.span().prepare(stream)?, src.num_bytes());
+    // SAFETY: `dst` is borrowed mutably.
+    let output = unsafe { to.output(OPERATION, bytes) }?;
+    // No capture takes a copy between devices.
+    if bytes == 0 || [from, to].iter().any(|side| side.allocation.stream.inner.device() != stream.device()) {
+        return ops::copy(stream, from.bytes, output).map(|()| false);
+    }
+    // The driver's copy needs none of the built-in kernels, which a build without nvcc would have to compile.
+    // SAFETY: both sides are declared, and have at least that many bytes.
+    unsafe {
+        stream.submit(OPERATION, &[from.access(), to.access()], |work| {
+            cuMemcpyAsync(work.address(1), work.address(0), bytes, work.raw_stream())?;
+            Ok(work.is_capturing())
+        })
     }
 }
 

@@ -23,6 +23,10 @@ fn open() -> Option<Rc<Open>> {
     OPEN.try_with(|open| open.borrow().clone()).ok().flatten()
 }
 
+pub(crate) fn is_capturing() -> bool {
+    open().is_some()
+}
+
 /// Makes calls of `cuda-safe` as part of the thread's capture, if it has one.
 #[inline]
 pub(crate) fn recorded<R>(calls: impl FnOnce() -> R) -> R {
@@ -60,7 +64,7 @@ impl CudaStream {
         })
     }
 
-    /// Ends this thread's capture of the stream. The graph owns its memory, so the flags have nothing to change.
+    /// Ends this thread's capture of the stream. The graph owns its slices' memory, and the flags are ignored.
     pub fn end_capture(self: &Arc<Self>, _flags: CUgraphInstantiate_flags) -> Result<Option<CudaGraph>, DriverError> {
         let open = OPEN.try_with(|open| open.borrow_mut().take_if(|open| open.stream == self.inner));
         let Some(Open { capture, afterwards, .. }) = open.ok().flatten().and_then(Rc::into_inner) else {

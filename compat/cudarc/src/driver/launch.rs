@@ -120,7 +120,7 @@ macro_rules! pointers {
         unsafe impl<'a, 'b: 'a, T> PushKernelArg<$type> for LaunchArgs<'a> {
             #[inline]
             fn arg(&mut self, arg: $type) -> &mut Self {
-                self.push_span(HasSpan::span(arg));
+                self.push_span(HasSpan::<T>::span(arg));
                 self
             }
         }

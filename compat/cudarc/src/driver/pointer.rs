@@ -5,12 +5,12 @@ use cuda_safe::{RawAccess, sys::driver::CUdeviceptr};
 use std::sync::Arc;
 
 /// It cannot be named outside, which seals the traits below.
-pub trait HasSpan {
+pub trait HasSpan<T> {
     fn span(&self) -> Span<'_>;
 }
 
 /// Elements in device memory. This trait is sealed.
-pub trait DeviceSlice<T>: HasSpan {
+pub trait DeviceSlice<T>: HasSpan<T> {
     /// The number of elements.
     fn len(&self) -> usize;
 

@@ -156,7 +156,7 @@ macro_rules! readable {
             }
         }
 
-        impl<T> HasSpan for $type {
+        impl<T> HasSpan<T> for $type {
             fn span(&self) -> Span<'_> {
                 let $this = self;
                 $span

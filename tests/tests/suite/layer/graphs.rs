@@ -13,7 +13,11 @@ use cudarc_layer::{
 use std::{sync::Arc, thread};
 
 on_both!(blas: a_graph_holds_products_raw_work_and_their_memory, another_thread_goes_on_with_the_stream_and_the_handle);
-on_both!(a_refused_call_leaves_the_capture_usable, a_thread_that_ends_discards_its_capture);
+on_both!(
+    a_clone_in_a_capture_has_its_values_before_the_first_launch,
+    a_refused_call_leaves_the_capture_usable,
+    a_thread_that_ends_discards_its_capture
+);
 
 fn begin(stream: &CudaStream) -> Outcome {
     Ok(stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?)
@@ -64,6 +68,19 @@ fn another_thread_goes_on_with_the_stream_and_the_handle() -> Outcome {
     multiply(&blas, &first, &x, &mut second)?;
     end(&stream)?.launch()?;
     assert_eq!(stream.clone_dtoh(&second)?, [4.0; 4]);
+    Ok(())
+}
+
+fn a_clone_in_a_capture_has_its_values_before_the_first_launch() -> Outcome {
+    let [stream] = streams();
+    let mut x = stream.clone_htod(&[1u32; 64])?;
+    drop(stream.clone_htod(&[7u32; 64])?);
+    begin(&stream)?;
+    let (copy, graph) = (x.try_clone()?, end(&stream)?);
+    assert_eq!(stream.clone_dtoh(&copy)?, [1; 64]);
+    stream.memcpy_htod(&[2; 64], &mut x)?;
+    graph.launch()?;
+    assert_eq!(stream.clone_dtoh(&copy)?, [2; 64]);
     Ok(())
 }
 

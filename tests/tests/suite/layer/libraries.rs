@@ -76,6 +76,8 @@ fn an_odd_count_of_normals_has_curands_status() -> Outcome {
     let [stream] = streams();
     let refused = CudaRng::new(1, stream.clone())?.fill_with_normal(&mut stream.alloc_zeros::<f32>(3)?, 0.0, 1.0);
     assert_eq!(refused, Err(CurandError(curandStatus_t::CURAND_STATUS_LENGTH_NOT_MULTIPLE)));
+    let (rng, mut x) = (CudaRng::new(1, stream.clone())?, stream.alloc_zeros::<f32>(3)?);
+    cuda_safe_tests::assert_refused(rng.fill_with_normal(&mut x.slice_mut(1..), 0.0, 1.0), &["odd element"]);
     Ok(())
 }
 
