@@ -44,6 +44,19 @@ impl Stream {
     /// Runs the work that `body` queues if `flag` is true when the device comes to it.
     ///
     /// The closure itself is always called. It is otherwise [`repeat_while`](Self::repeat_while) with one turn.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let mut x = Buffer::from_slice(&stream, &[1])?;
+    /// let is_wanted = Scalar::new(&stream, Bool::from(false))?;
+    /// stream.run_if(&is_wanted, || ops::fill(&stream, 2, &mut x))?;
+    /// assert_eq!(x.to_vec(&stream)?, [1]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`repeat_while`](Self::repeat_while).
     #[doc(alias = "if", alias = "branch")]
     pub fn run_if<R>(&self, flag: impl AsView<Bool, 0>, body: impl FnOnce() -> Result<R>) -> Result<R> {
         self.control("Stream::run_if", flag.as_view().access(false), 1, body)

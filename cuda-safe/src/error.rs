@@ -153,13 +153,13 @@ pub enum Error {
         index: usize,
     },
     /// An iterative solver stopped without a solution.
-    #[error("{operation}: {cause}. It took {steps} steps, and the relative residual is {residual:.3e}")]
+    #[error("{operation}: {detail}. It took {steps} steps, and the relative residual is {residual:.3e}")]
     #[non_exhaustive]
     Unsolved {
         /// The solver's call.
         operation: &'static str,
-        /// Why it stopped.
-        cause: &'static str,
+        /// Why it stopped. The solver's `_into` form tells that as an `Ending`.
+        detail: String,
         /// The steps that it took.
         steps: usize,
         /// The norm of the last iterate's residual, over that of the right-hand side.

@@ -36,6 +36,7 @@ pub struct Range(PhantomData<*const ()>);
 /// Begins a range, inside those that the thread has open. A profiler puts the work that is queued meanwhile under it.
 ///
 /// During a capture it covers the recording. To see a replay, put a range around that.
+#[doc(alias("nvtxRangePushA"))]
 #[inline]
 pub fn range(name: impl Display) -> Range {
     if let Some(tool) = &*TOOL
@@ -58,6 +59,7 @@ impl Drop for Range {
 }
 
 /// Notes an instant.
+#[doc(alias("nvtxMarkA"))]
 #[inline]
 pub fn mark(name: impl Display) {
     if let Some(mark) = TOOL.as_ref().and_then(|tool| tool.mark) {

@@ -165,8 +165,19 @@ impl<'e> Random<'e> {
 /// Fills `out` with numbers from 0 up to and without 1, as [`Random::uniform`] gives them. Halves get as many bits as
 /// they hold, so that none is rounded up to 1.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let mut generator = random::Generator::new(&stream, 42)?;
+/// let mut x = Buffer::<f32>::zeros(&stream, 100)?;
+/// random::uniform(&stream, &mut generator, &mut x)?;
+/// assert!(x.to_vec(&stream)?.iter().all(|x| (0.0..1.0).contains(x)));
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// If an operand is on another device, or NVRTC is missing.
+#[doc(alias("curandGenerateUniform"))]
 #[doc(alias = "rand")]
 pub fn uniform<T: Float + Stored<Computed: Real>, const N: usize>(
     stream: &Stream,
@@ -184,8 +195,20 @@ pub fn uniform<T: Float + Stored<Computed: Real>, const N: usize>(
 
 /// Fills `out` from the standard normal distribution, as [`Random::normal`] does.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let mut generator = random::Generator::new(&stream, 42)?;
+/// let mut x = Buffer::<f64>::zeros(&stream, 10000)?;
+/// random::normal(&stream, &mut generator, &mut x)?;
+/// let variance: f64 = ops::reduce_to_host(&stream, ops::Variance, &x, |x| x)?;
+/// assert!((variance - 1.0).abs() < 0.1);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// If an operand is on another device, or NVRTC is missing.
+#[doc(alias("curandGenerateNormal"))]
 #[doc(alias = "randn", alias = "gaussian")]
 pub fn normal<T: Float + Stored<Computed: Real>, const N: usize>(
     stream: &Stream,
@@ -196,6 +219,16 @@ pub fn normal<T: Float + Stored<Computed: Real>, const N: usize>(
 }
 
 /// Fills `out` with integers from a range such as `1..=6`, `0..n` or `..`, as [`Random::between`] does.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let mut generator = random::Generator::new(&stream, 42)?;
+/// let mut dice = Buffer::<u8>::zeros(&stream, 100)?;
+/// random::integers(&stream, &mut generator, 1..=6, &mut dice)?;
+/// assert!(dice.to_vec(&stream)?.iter().all(|face| (1..=6).contains(face)));
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// If the range is empty, an operand is on another device, or NVRTC is missing.

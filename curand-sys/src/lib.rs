@@ -2,6 +2,15 @@
 //!
 //! They are loaded and called as [`cuda_sys`] describes, and share its stream type.
 //! NVIDIA's manual: <https://docs.nvidia.com/cuda/curand/>.
+//!
+//! ```no_run
+//! use curand_sys::{curandGetProperty, libraryPropertyType};
+//!
+//! let mut major = 0;
+//! // SAFETY: the output is valid for a write.
+//! unsafe { curandGetProperty(libraryPropertyType::MAJOR_VERSION, &mut major) }?;
+//! # Ok::<(), cuda_sys::Error>(())
+//! ```
 
 #[rustfmt::skip]
 mod generated;

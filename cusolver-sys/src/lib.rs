@@ -2,6 +2,15 @@
 //!
 //! They are loaded and called as [`cuda_sys`] describes, and share its stream, data-type and complex types.
 //! NVIDIA's manual: <https://docs.nvidia.com/cuda/cusolver/>.
+//!
+//! ```no_run
+//! use cusolver_sys::{cusolverGetProperty, libraryPropertyType};
+//!
+//! let mut major = 0;
+//! // SAFETY: the output is valid for a write.
+//! unsafe { cusolverGetProperty(libraryPropertyType::MAJOR_VERSION, &mut major) }?;
+//! # Ok::<(), cuda_sys::Error>(())
+//! ```
 
 #[rustfmt::skip]
 mod generated;

@@ -2,6 +2,15 @@
 //!
 //! They are loaded and called as [`cuda_sys`] describes, and share its stream type. NCCL has one ABI for CUDA 12 and
 //! 13; an older release lacks some functions. NVIDIA's manual: <https://docs.nvidia.com/deeplearning/nccl/>.
+//!
+//! ```no_run
+//! use nccl_sys::ncclGetVersion;
+//!
+//! let mut version = 0;
+//! // SAFETY: the output is valid for a write.
+//! unsafe { ncclGetVersion(&mut version) }?;
+//! # Ok::<(), cuda_sys::Error>(())
+//! ```
 
 #[rustfmt::skip]
 mod generated;

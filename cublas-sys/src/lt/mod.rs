@@ -1,4 +1,13 @@
 //! cuBLASLt, from `cublasLt.h`. It is always the copy that belongs to the loaded cuBLAS.
+//!
+//! ```no_run
+//! use cublas_sys::{libraryPropertyType, lt::cublasLtGetProperty};
+//!
+//! let mut major = 0;
+//! // SAFETY: the output is valid for a write.
+//! unsafe { cublasLtGetProperty(libraryPropertyType::MAJOR_VERSION, &mut major) }?;
+//! # Ok::<(), cuda_sys::Error>(())
+//! ```
 
 #[rustfmt::skip]
 mod generated;

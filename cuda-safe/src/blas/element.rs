@@ -1,9 +1,8 @@
-//! The element types of the routines, and their counterparts in cuBLAS's signatures.
+//! The element types of the routines.
 
+pub(crate) use super::native::Native;
 use super::table::{MatrixProducts, RealRoutines, Routines, VectorProducts};
 use crate::{Element, Float, Number, bf16, c32, c64, f16};
-use bytemuck::Pod;
-use cublas_sys::{__half, __nv_bfloat16, cuComplex, cuDoubleComplex, cudaDataType};
 
 /// `f32`, `f64`, [`c32`] or [`c64`]. This trait is sealed.
 #[diagnostic::on_unimplemented(message = "`{Self}` is not `f32`, `f64`, `c32` or `c64`")]
@@ -35,46 +34,6 @@ pub trait GemmInput<C>: MatrixProducts<C, <Self as GemmInput<C>>::Scale> {
 /// A floating-point [`GemmInput`], which batched matrix-vector products take too. This trait is sealed.
 pub trait GemvInput<Y>: GemmInput<Y> + VectorProducts<Y, <Self as GemmInput<Y>>::Scale> {}
 
-/// A type that cuBLAS knows under another name. `Foreign` has the same size and fields.
-pub(crate) trait Native: Pod + PartialEq + std::fmt::Debug + Send + Sync {
-    type Foreign;
-    const DATA_TYPE: cudaDataType;
-}
-
-#[cfg(feature = "linalg")]
-pub(crate) use super::lapack::table::Solvers;
-
-/// Where the feature `linalg` puts cuSOLVER's routines.
-#[cfg(not(feature = "linalg"))]
-pub(crate) trait Solvers<R>: Native {}
-
-#[cfg(not(feature = "linalg"))]
-impl<T: Native, R> Solvers<R> for T {}
-
-macro_rules! natives {
-    ($($type:ty => $foreign:ty, $data_type:ident;)*) => {$(
-        const _: () = assert!(size_of::<$type>() == size_of::<$foreign>());
-
-        impl Native for $type {
-            type Foreign = $foreign;
-            const DATA_TYPE: cudaDataType = cudaDataType::$data_type;
-        }
-    )*};
-}
-
-natives! {
-    f16 => __half, CUDA_R_16F;
-    bf16 => __nv_bfloat16, CUDA_R_16BF;
-    f32 => f32, CUDA_R_32F;
-    f64 => f64, CUDA_R_64F;
-    c32 => cuComplex, CUDA_C_32F;
-    c64 => cuDoubleComplex, CUDA_C_64F;
-    i8 => i8, CUDA_R_8I;
-    i32 => i32, CUDA_R_32I;
-    super::E4m3 => u8, CUDA_R_8F_E4M3;
-    super::E5m2 => u8, CUDA_R_8F_E5M2;
-}
-
 macro_rules! elements {
     ($($type:ty: $real:ty),*) => {$(
         impl BlasElement for $type {
@@ -87,3 +46,28 @@ elements!(f32: f32, f64: f64, c32: f32, c64: f64);
 
 impl BlasReal for f32 {}
 impl BlasReal for f64 {}
+
+macro_rules! products {
+    ($($input:ty => $output:ty, $scale:ty;)*) => {$(
+        impl GemmInput<$output> for $input {
+            type Scale = $scale;
+        }
+
+        impl GemvInput<$output> for $input {}
+    )*};
+}
+
+products! {
+    f32 => f32, f32;
+    f64 => f64, f64;
+    c32 => c32, c32;
+    c64 => c64, c64;
+    f16 => f16, f32;
+    f16 => f32, f32;
+    bf16 => bf16, f32;
+    bf16 => f32, f32;
+}
+
+impl GemmInput<i32> for i8 {
+    type Scale = i32;
+}

@@ -17,12 +17,15 @@
 //! # Ok::<(), cuda_safe::Error>(())
 //! ```
 //!
-//! These rules hold for every routine:
+//! # Rules
+//!
+//! These hold for every routine:
 //!
 //! - **Layouts.** Any view will do. One that cuBLAS cannot express goes through a temporary, unless
 //!   [`Options::refuse_copies`] is set. To give options, pass `(&stream, options)` in place of `&stream`.
 //! - **Errors.** Shapes that do not fit give [`Error::Shape`](crate::Error::Shape), and an operand on another device
-//!   gives [`Error::WrongDevice`](crate::Error::WrongDevice). Either way no operand has changed.
+//!   gives [`Error::WrongDevice`](crate::Error::WrongDevice). Either way no operand has changed. If cuBLAS is
+//!   needed and cannot be loaded, the error says what to install.
 //! - **Waiting.** Only a routine that returns a number waits. Each of those has an `_into` form that does not.
 //! - **Zeros.** If `beta` is 0, the output's old values play no part, even NaN. If the inner dimension is 0, the
 //!   output is just scaled by `beta`. That holds for [`gemv`] and [`gbmv`] too, where BLAS leaves it as it is.
@@ -45,6 +48,7 @@ mod level1;
 mod level2;
 mod level3;
 mod lt;
+mod native;
 mod operand;
 mod options;
 mod packed;

@@ -115,8 +115,11 @@ impl<'a, T: Pod> PackedMut<'a, T> {
 
 /// Unpacks a triangle into the same triangle of `a`. The rest of `a` stays as it is.
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-tpttr>.
+///
 /// # Errors
 /// Also if `a` spans 2^31 elements or more.
+#[doc(alias("cublasStpttr", "cublasDtpttr", "cublasCtpttr", "cublasZtpttr"))]
 pub fn tpttr<T: BlasElement>(stream: impl StreamArg, packed: Packed<'_, T>, mut a: impl AsViewMut<T, 2>) -> Result<()> {
     let (call, a) = (Call::new("tpttr", &stream), a.as_view_mut());
     let n = packed.check_conversion(call, a.shape())?;
@@ -137,8 +140,11 @@ pub fn tpttr<T: BlasElement>(stream: impl StreamArg, packed: Packed<'_, T>, mut 
 
 /// Packs the triangle of `a` that `packed` holds.
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-trttp>.
+///
 /// # Errors
 /// Also if `a` spans 2^31 elements or more.
+#[doc(alias("cublasStrttp", "cublasDtrttp", "cublasCtrttp", "cublasZtrttp"))]
 pub fn trttp<T: BlasElement>(stream: impl StreamArg, a: impl AsView<T, 2>, packed: PackedMut<'_, T>) -> Result<()> {
     let (call, a) = (Call::new("trttp", &stream), a.as_view());
     let n = packed.0.check_conversion(call, a.shape())?;

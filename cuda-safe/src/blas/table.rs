@@ -1,43 +1,22 @@
 //! Binds each element type to its cuBLAS symbols. The compiler checks every symbol against its row's signature.
 
-use super::element::{GemmInput, GemvInput, Native, Solvers};
+pub use super::native::{In, Out, Outcome};
+use super::native::{Native, routines};
 use crate::{bf16, c32, c64, f16};
 use cublas_sys::{
     cublasComputeType_t as Compute, cublasDiagType_t as Diag, cublasFillMode_t as Fill, cublasOperation_t as Op,
     cublasSideMode_t as Side, *,
 };
 
-pub type In<T> = *const <T as Native>::Foreign;
-pub type Out<T> = *mut <T as Native>::Foreign;
-pub type Outcome = Result<(), Error>;
-
-/// Declares a trait with one constant for each row, which lists the symbols for `f32`, `f64`, `c32` and `c64`.
-macro_rules! routines {
-    ($trait:ident: $super:path, $handle:ty; $($name:ident($($parameter:ty),*) = $s:ident, $d:ident, $c:ident, $z:ident;)*) => {
-        /// `R` is the real type.
-        #[allow(clippy::type_complexity)]
-        pub(crate) trait $trait<R: Native>: $super {
-            $(const $name: unsafe fn($handle, $($parameter),*) -> Outcome;)*
-        }
-
-        routines!(@ $trait, $handle, f32, f32: $($name($($parameter),*) = $s;)*);
-        routines!(@ $trait, $handle, f64, f64: $($name($($parameter),*) = $d;)*);
-        routines!(@ $trait, $handle, c32, f32: $($name($($parameter),*) = $c;)*);
-        routines!(@ $trait, $handle, c64, f64: $($name($($parameter),*) = $z;)*);
-    };
-    (@ $trait:ident, $handle:ty, $type:ty, $real:ty: $($name:ident($($parameter:ty),*) = $symbol:ident;)*) => {
-        const _: () = {
-            type R = $real;
-
-            impl $trait<R> for $type {
-                $(const $name: unsafe fn($handle, $($parameter),*) -> Outcome = $symbol;)*
-            }
-        };
-    };
-}
-
 #[cfg(feature = "linalg")]
-pub(super) use routines;
+use super::lapack::table::Solvers;
+
+/// Where the feature `linalg` puts cuSOLVER's routines.
+#[cfg(not(feature = "linalg"))]
+pub(crate) trait Solvers<R>: Native {}
+
+#[cfg(not(feature = "linalg"))]
+impl<T: Native, R> Solvers<R> for T {}
 
 routines! {
     Routines: Solvers<R>, cublasHandle_t;
@@ -205,10 +184,6 @@ macro_rules! matrix_products {
             const GEMM: Option<Gemm<Self, $output, $scale>> = $gemm;
             const GROUPED: bool = $grouped;
         }
-
-        impl GemmInput<$output> for $input {
-            type Scale = $scale;
-        }
     )*};
 }
 
@@ -249,8 +224,6 @@ macro_rules! vector_products {
             const GEMV_STRIDED: GemvStrided<Self, $output, $scale> = $strided;
             const GEMV_LISTED: GemvListed<Self, $output, $scale> = $listed;
         }
-
-        impl GemvInput<$output> for $input {}
     )*};
 }
 

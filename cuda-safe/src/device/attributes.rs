@@ -103,6 +103,7 @@ impl Device {
     }
 
     /// Any attribute that the driver knows.
+    #[doc(alias("cuDeviceGetAttribute", "cudaGetDeviceProperties"))]
     pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<i32> {
         query(self.0.raw, attribute).during("Device::attribute")
     }

@@ -49,6 +49,7 @@ impl Device {
     ///
     /// # Errors
     /// If there is no usable driver, or this process was forked from one that had used CUDA.
+    #[doc(alias("cuDeviceGetCount", "cudaGetDeviceCount"))]
     pub fn count() -> Result<usize> {
         // SAFETY: the output is valid for a write.
         match fork::start_driver().and_then(|()| Ok(unsafe { out(|count| cuDeviceGetCount(count)) }?)) {
@@ -58,6 +59,18 @@ impl Device {
     }
 
     /// Opens the device with this number, counted from 0.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// let device = Device::new(0)?;
+    /// println!("{} has {} bytes", device.name(), device.total_memory());
+    /// assert_eq!(device.ordinal(), 0);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there is no driver or no such device. The message says what is missing.
+    #[doc(alias("cuInit", "cuDeviceGet", "cuDevicePrimaryCtxRetain", "cudaSetDevice"))]
     pub fn new(ordinal: usize) -> Result<Self> {
         static OPENED: Mutex<Vec<&'static Opened>> = Mutex::new(Vec::new());
         const OPERATION: &str = "Device::new";

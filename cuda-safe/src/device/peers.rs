@@ -10,6 +10,7 @@ static OPENED_TO: PerDevice<Mutex<Vec<usize>>> = PerDevice::new();
 
 impl Device {
     /// Whether this device can reach the memory of another directly. Copies between them work either way.
+    #[doc(alias("cuDeviceCanAccessPeer"))]
     pub fn can_access_peer(&self, other: &Device) -> Result<bool> {
         // SAFETY: both devices came from the driver, and the output is valid for a write.
         let ask = || unsafe { out(|can| cuDeviceCanAccessPeer(can, self.raw(), other.raw())) };

@@ -6,6 +6,17 @@
 //! | --- | --- |
 //! | in | pass [`stream_argument`] to Python's `__dlpack__`, and the capsule's pointer to [`Tensor::import`] |
 //! | out | give `__dlpack__`'s own `stream` to [`consumer_stream`], and put [`Tensor::export`] in a capsule |
+//!
+//! ```no_run
+//! use cuda_safe::{Device, Matrix, dlpack::Tensor};
+//!
+//! let stream = Device::new(0)?.new_stream()?;
+//! let managed = Tensor::from(Matrix::from_row_major(&stream, 1, 2, &[1.0f32, 2.0])?).export(&stream)?;
+//! // SAFETY: the struct is new, and is ready on this stream.
+//! let tensor = unsafe { Tensor::import(&stream, managed) }?;
+//! assert_eq!(tensor.view::<f32, 2>()?.to_vec(&stream)?, [1.0, 2.0]);
+//! # Ok::<(), cuda_safe::Error>(())
+//! ```
 
 mod abi;
 mod exchange;

@@ -4,6 +4,7 @@ use super::{DLDataType, DLDevice, DlpackElement};
 use crate::{
     Array, Buffer, Device, Rejected, Result, Slice, SliceMut, View, ViewMut,
     error::{During, ensure, refusal},
+    view::dense_len,
 };
 use std::any::type_name;
 
@@ -168,12 +169,7 @@ impl Tensor {
     /// If the elements have gaps between them, repeat, or run backwards.
     pub fn as_bytes(&self) -> Result<Slice<'_, u8>> {
         let (shape, strides) = (&self.shape, &self.strides);
-        let mut axes: Vec<(isize, usize)> = strides.iter().copied().zip(shape.iter().copied()).collect();
-        axes.retain(|&(_, size)| size != 1);
-        axes.sort_unstable();
-        let covered =
-            axes.iter().try_fold(1, |covered, &(stride, size)| (stride == covered as isize).then_some(covered * size));
-        let Some(len) = shape.contains(&0).then_some(0).or(covered) else {
+        let Some(len) = shape.contains(&0).then_some(0).or_else(|| dense_len(shape, strides)) else {
             return Err(refusal!(
                 Layout,
                 "dlpack::Tensor::as_bytes",

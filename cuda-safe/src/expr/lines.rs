@@ -25,7 +25,7 @@ impl<T: Arithmetic> Value<'_, T> {
     /// The product over the line.
     #[inline]
     pub fn line_product(self) -> Self {
-        self.along_line(Reducer::Product)
+        self.along_line(Reducer::Prod)
     }
 }
 

@@ -105,7 +105,7 @@ impl Op {
 codes! {
     /// A reduction, with its struct in `reducers.cuh`.
     Reducer -> &'static str {
-        Sum = "Sum", Product = "Product", Min = "Min", Max = "Max", Any = "Any", All = "All",
+        Sum = "Sum", Prod = "Product", Min = "Min", Max = "Max", Any = "Any", All = "All",
         Mean = "Mean", Variance = "Variance", SampleVariance = "SampleVariance", ArgMin = "ArgMin", ArgMax = "ArgMax",
     }
 }

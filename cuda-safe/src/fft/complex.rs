@@ -35,6 +35,7 @@ impl<T: FftFloat> ComplexPlan<T> {
     ///
     /// # Errors
     /// If a size is 0, if cuFFT is missing, or during a capture.
+    #[doc(alias("cufftPlan1d", "cufftPlan2d", "cufftPlan3d", "cufftPlanMany", "cufftMakePlanMany64"))]
     pub fn new(device: &Device, sizes: &[usize], batch: usize) -> Result<Self> {
         let geometry = Geometry::new("ComplexPlan::new", sizes, batch)?;
         let packed = Engine::new("ComplexPlan::new", device, &geometry, T::TYPES[0], None)?;
@@ -68,6 +69,20 @@ impl<T: FftFloat> ComplexPlan<T> {
     }
 
     /// `output[k] = sum of input[j] * exp(-2 pi i j k / n)` along each axis, normalised.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let x = Buffer::from_slice(&stream, &[c64::ONE, c64::I])?;
+    /// let mut y = Buffer::zeros(&stream, 2)?;
+    /// fft::ComplexPlan::<f64>::new(stream.device(), &[2], 1)?.forward(&stream, &x, &mut y)?;
+    /// assert_eq!(y.to_vec(&stream)?, [c64::new(1.0, 1.0), c64::new(1.0, -1.0)]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an operand does not have the plan's shape, or is on another device.
+    #[doc(alias("cufftExecC2C", "cufftExecZ2Z", "fftn"))]
     pub fn forward<const N: usize, const M: usize>(
         &self,
         stream: &Stream,
@@ -78,6 +93,10 @@ impl<T: FftFloat> ComplexPlan<T> {
     }
 
     /// `output[j] = sum of input[k] * exp(2 pi i j k / n)` along each axis, normalised.
+    ///
+    /// # Errors
+    /// If an operand does not have the plan's shape, or is on another device.
+    #[doc(alias("ifftn"))]
     pub fn inverse<const N: usize, const M: usize>(
         &self,
         stream: &Stream,

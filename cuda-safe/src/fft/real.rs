@@ -27,6 +27,7 @@ impl<T: FftFloat> RealPlan<T> {
     ///
     /// # Errors
     /// If a size is 0, if cuFFT is missing, or during a capture.
+    #[doc(alias("cufftPlanMany"))]
     pub fn new(device: &Device, sizes: &[usize], batch: usize) -> Result<Self> {
         const OPERATION: &str = "RealPlan::new";
         let signal = Geometry::new(OPERATION, sizes, batch)?;
@@ -62,6 +63,20 @@ impl<T: FftFloat> RealPlan<T> {
     }
 
     /// The spectrum of a real signal, as from NumPy's `rfftn`.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let signal = Buffer::from_slice(&stream, &[1.0, 1.0, 1.0, 1.0])?;
+    /// let mut spectrum = Buffer::zeros(&stream, 3)?;
+    /// fft::RealPlan::<f64>::new(stream.device(), &[4], 1)?.forward(&stream, &signal, &mut spectrum)?;
+    /// assert_eq!(spectrum.as_view().re().to_vec(&stream)?, [4.0, 0.0, 0.0]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an operand does not have the plan's shape, or is on another device.
+    #[doc(alias("cufftExecR2C", "cufftExecD2Z", "rfftn"))]
     pub fn forward<const N: usize, const M: usize>(
         &self,
         stream: &Stream,
@@ -88,6 +103,10 @@ impl<T: FftFloat> RealPlan<T> {
     /// The real signal of a spectrum, as from NumPy's `irfftn`. The spectrum stays as it is.
     ///
     /// As there, whatever a real signal's spectrum cannot have is ignored, such as an imaginary part in bin 0.
+    ///
+    /// # Errors
+    /// If an operand does not have the plan's shape, or is on another device.
+    #[doc(alias("cufftExecC2R", "cufftExecZ2D", "irfftn"))]
     pub fn inverse<const N: usize, const M: usize>(
         &self,
         stream: &Stream,

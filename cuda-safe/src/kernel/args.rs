@@ -112,11 +112,7 @@ impl<'a> Args<'a> {
 
     #[inline]
     fn push_value<T: Copy>(&mut self, value: T) {
-        let start = self.words.len();
-        (0..size_of::<T>().div_ceil(8)).for_each(|_| self.words.push(MaybeUninit::uninit()));
-        // SAFETY: the words just added have room for a `T`, and may hold its padding.
-        unsafe { self.words.as_mut_ptr().add(start).cast::<T>().write_unaligned(value) };
-        self.sizes.push(size_of::<T>());
+        self.push_bytes(&[value]);
     }
 
     /// Declares memory that the kernel reaches by another way, such as a pointer inside a struct.

@@ -72,6 +72,7 @@ impl LaunchConfig {
     /// Runs all blocks at once, so that the kernel can wait at a grid-wide barrier, such as `this_grid().sync()`.
     ///
     /// The grid can have up to [`Kernel::max_resident_blocks`](crate::Kernel::max_resident_blocks).
+    #[doc(alias("cuLaunchCooperativeKernel"))]
     #[inline]
     #[must_use]
     pub fn cooperative(self) -> Self {

@@ -100,6 +100,21 @@ impl Kernel {
     /// `args` is a tuple of [`KernelArg`](crate::KernelArg)s, or a reference to [`Args`](crate::Args). A view
     /// arrives as a pointer to its element 0, and counts as read if it is shared and as written if it is mutable.
     ///
+    /// NVIDIA's manual: <https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EXEC.html>.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let source = r#"extern "C" __global__ void number(int* x) { x[threadIdx.x] = threadIdx.x; }"#;
+    /// let compiled = nvrtc::Program::new(source).compile_cubin(stream.device())?;
+    /// let kernel = Module::from_compiled(stream.device(), &compiled)?.kernel("number")?;
+    /// let mut x = Buffer::<i32>::zeros(&stream, 3)?;
+    /// // SAFETY: the kernel takes one `int*`, and each of the three threads writes one element.
+    /// unsafe { kernel.launch(&stream, LaunchConfig::new(1, 3), (&mut x,)) }?;
+    /// assert_eq!(x.to_vec(&stream)?, [0, 1, 2]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If the configuration is beyond the limits of the device or the kernel, or an argument is on another device
     /// or is a conjugated view. From driver 12.4 on, also if the arguments' count or sizes are not the kernel's.
@@ -109,6 +124,7 @@ impl Kernel {
     /// - With this configuration, the kernel reads only the elements of its views and writes only those of the
     ///   mutable ones. Any other memory that it uses is valid and free of races.
     /// - If it writes a global of its module, no launch on another stream uses that global at the same time.
+    #[doc(alias("cuLaunchKernel", "cuLaunchKernelEx", "cudaLaunchKernel"))]
     #[inline]
     pub unsafe fn launch<'a>(&self, stream: &Stream, config: LaunchConfig, args: impl KernelArgs<'a>) -> Result<()> {
         // SAFETY: the caller's promises are passed on.
@@ -318,6 +334,7 @@ impl Kernel {
     }
 
     /// How many blocks of `threads` threads, with this much dynamic shared memory, one multiprocessor runs at once.
+    #[doc(alias("cuOccupancyMaxActiveBlocksPerMultiprocessor"))]
     pub fn max_active_blocks(&self, threads: usize, shared_bytes: usize) -> Result<usize> {
         const OPERATION: &str = "Kernel::max_active_blocks";
         self.check(OPERATION, &LaunchConfig::new(1, threads).shared_bytes(shared_bytes))?;
@@ -341,6 +358,7 @@ impl Kernel {
     }
 
     /// The block size with the highest occupancy, in the smallest grid that fills the device.
+    #[doc(alias("cuOccupancyMaxPotentialBlockSize"))]
     pub fn suggested_config(&self, shared_bytes: usize) -> Result<LaunchConfig> {
         const OPERATION: &str = "Kernel::suggested_config";
         self.allow_shared(OPERATION, shared_bytes)?;
@@ -398,6 +416,7 @@ impl Kernel {
     }
 
     /// Any attribute that the driver knows.
+    #[doc(alias("cuFuncGetAttribute"))]
     pub fn attribute(&self, attribute: CUfunction_attribute) -> Result<i32> {
         let _current = self.device().enter().during("Kernel::attribute")?;
         // SAFETY: the function is loaded, and the output is valid for a write.

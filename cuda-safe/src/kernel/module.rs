@@ -59,8 +59,15 @@ impl Drop for Loaded {
 impl Module {
     /// Loads a fatbin or a cubin, at any alignment. `cuda-safe-build` makes fatbins for `include_bytes!`.
     ///
+    /// NVIDIA's manual: <https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__MODULE.html>.
+    ///
+    /// # Errors
+    /// [`Error::Compile`](crate::Error::Compile), with the driver's log, if the code does not suit the GPU or the
+    /// driver.
+    ///
     /// # Safety
     /// The bytes are a compiler's output. The driver trusts the offsets inside them.
+    #[doc(alias("cuModuleLoadData", "cuModuleLoadFatBinary"))]
     pub unsafe fn from_binary(device: &Device, image: &[u8]) -> Result<Self> {
         image::check_binary("Module::from_binary", image)?;
         // SAFETY: the caller vouches for the image.
@@ -68,6 +75,19 @@ impl Module {
     }
 
     /// Has the driver compile PTX and load it. If it refuses, the error holds its log.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// let ptx = ".version 7.0\n.target sm_70\n.address_size 64\n.visible .entry nothing() { ret; }";
+    /// let module = Module::from_ptx(&Device::new(0)?, ptx)?;
+    /// assert_eq!(module.kernel("nothing")?.name(), "nothing");
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Compile`](crate::Error::Compile), with the driver's log, if the code does not suit the GPU or the
+    /// driver.
+    #[doc(alias("cuModuleLoadDataEx"))]
     pub fn from_ptx(device: &Device, ptx: &str) -> Result<Self> {
         const OPERATION: &str = "Module::from_ptx";
         let text = ptx.trim_end_matches('\0');
@@ -80,6 +100,10 @@ impl Module {
     }
 
     /// Loads what NVRTC compiled. Kernels and globals can then be looked up by their name expressions too.
+    ///
+    /// # Errors
+    /// [`Error::Compile`](crate::Error::Compile), with the driver's log, if the code does not suit the GPU or the
+    /// driver.
     pub fn from_compiled(device: &Device, compiled: &Compiled) -> Result<Self> {
         // SAFETY: a `Compiled` holds NVRTC's output, unchanged.
         unsafe { Self::load("Module::from_compiled", device, compiled.image(), compiled.lowered.clone()) }
@@ -125,6 +149,10 @@ impl Module {
     }
 
     /// The kernel of this name. Only the first lookup of a name asks the driver.
+    ///
+    /// # Errors
+    /// If the module has no such kernel. One without `extern "C"` has a mangled name.
+    #[doc(alias("cuModuleGetFunction"))]
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
         const OPERATION: &str = "Module::kernel";
         if let Some(kernel) = lock(&self.0.kernels).get(name) {
@@ -144,6 +172,7 @@ impl Module {
     ///
     /// # Errors
     /// If there is none, if it does not divide into aligned elements of `T`, or if it has a handle already.
+    #[doc(alias("cuModuleGetGlobal", "cudaMemcpyToSymbol"))]
     pub fn global<T: Pod>(&self, name: &str) -> Result<Global<T>> {
         const OPERATION: &str = "Module::global";
         let symbol = self.symbol(OPERATION, name)?;

@@ -94,9 +94,12 @@ pub struct TensorMapMut<'a>(pub(super) TensorMap<'a>);
 impl<'a> TensorMap<'a> {
     /// Describes a view whose elements have 1, 2, 4 or 8 bytes. It queues nothing.
     ///
+    /// NVIDIA's manual: <https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TENSOR__MEMORY.html>.
+    ///
     /// # Errors
     /// Unless the last axis is contiguous, and the address and the other strides are positive multiples of 16 bytes.
     /// Also for an empty or conjugated view, a tile beyond the limits, or a GPU before sm_90.
+    #[doc(alias("cuTensorMapEncodeTiled"))]
     pub fn new<T: Pod, const N: usize>(view: impl Into<View<'a, T, N>>, tile: impl Into<Tile<N>>) -> Result<Self> {
         Self::encode("TensorMap::new", view.into(), tile.into(), false)
     }
@@ -117,7 +120,7 @@ impl<'a> TensorMap<'a> {
         tile: Tile<N>,
         write: bool,
     ) -> Result<Self> {
-        const { assert!(N > 0, "a tensor map needs a view with at least one axis") };
+        const { assert!(N > 0 && N <= 5, "a tensor map needs a view with one to five axes") };
         view.device().require_sm_90(operation, "a tensor map")?;
         let data_type = data_type::<T, N>(operation, &tile)?;
         let mut strides = byte_strides(operation, view, write)?;
@@ -151,6 +154,11 @@ impl<'a> TensorMap<'a> {
             )
         }
         .during(operation)?;
+        // On Blackwell, drivers set a bit that makes the copies of a small view with gaps fault now and then.
+        let reach: usize = (0..N).map(|axis| (view.shape()[axis] - 1) * view.strides()[axis].unsigned_abs()).sum();
+        if (10..=12).contains(&view.device().compute_capability().0) && (reach + 1) * size_of::<T>() < 128 << 10 {
+            map.opaque[1] &= !(1 << 21);
+        }
         Ok(Self { words: map.opaque, access: view.access(write) })
     }
 }

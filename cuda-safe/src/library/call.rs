@@ -61,15 +61,7 @@ impl<O: CallOptions> Call<'_, O> {
 
     /// For a routine that returns its result, and has an `_into` form. It comes first, so that a refusal records nothing.
     pub fn check_can_return(self) -> Result<()> {
-        let operation = self.operation;
-        ensure!(
-            !self.stream.is_captured(),
-            Capture,
-            operation,
-            "a graph cannot hold a call that waits for its result; `{operation}_into` leaves it on the device, and can \
-             be captured"
-        );
-        Ok(())
+        self.stream.check_can_return(self.operation, format_args!("{}_into", self.operation))
     }
 
     /// A size for a routine that has no 64-bit form.

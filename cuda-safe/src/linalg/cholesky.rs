@@ -76,14 +76,23 @@ fn through_cusolver<T: BlasElement>(call: Call<'_>, batch: &mut Batch<T>, codes:
 impl<T: BlasElement, const N: usize> Cholesky<T, N> {
     /// Factors `a`, and waits for the stream.
     ///
+    /// NVIDIA's manual: <https://docs.nvidia.com/cuda/cusolver/#cusolverdn-t-potrf>.
+    ///
     /// # Errors
     /// [`Error::NotPositiveDefinite`](crate::Error::NotPositiveDefinite), also for a NaN or an infinity.
+    #[doc(alias("cusolverDnSpotrf", "cusolverDnDpotrf", "cusolverDnCpotrf", "cusolverDnZpotrf"))]
+    #[doc(alias("cusolverDnXpotrf", "cusolverDnSpotrfBatched", "cusolverDnDpotrfBatched"))]
+    #[doc(alias("cusolverDnCpotrfBatched", "cusolverDnZpotrfBatched", "potrf"))]
     pub fn new(stream: &Stream, a: impl MatrixArg<T, N>) -> Result<Self> {
         let call = Call::on("Cholesky::new", stream);
         checked(call, "Cholesky::with_status", || Self::factor(call, a.into_source()))
     }
 
     /// [`new`](Self::new), which does not wait.
+    ///
+    /// # Errors
+    /// If a shape does not fit, or an operand is on another device. A fault in a matrix shows only in the status. What
+    /// needs cuSOLVER is refused in a capture.
     pub fn with_status(stream: &Stream, a: impl MatrixArg<T, N>) -> Result<(Self, Status)> {
         Self::factor(Call::on("Cholesky::with_status", stream), a.into_source())
     }
@@ -121,6 +130,21 @@ impl<T: BlasElement, const N: usize> Cholesky<T, N> {
     }
 
     /// The `x` for which `a * x = b`. It does not wait.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let a = Matrix::from_row_major(&stream, 2, 2, &[2.0, 0.0, 0.0, 4.0])?;
+    /// let factor = linalg::Cholesky::new(&stream, a)?;
+    /// let b = Buffer::from_slice(&stream, &[2.0, 8.0])?;
+    /// assert!(factor.solve(&stream, &b)?.to_vec(&stream)?.iter().zip([1.0, 2.0]).all(|(x, y): (&f64, f64)| (x - y).abs() < 1e-9));
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a shape does not fit, or an operand is on another device.
+    #[doc(alias("cusolverDnSpotrs", "cusolverDnDpotrs", "cusolverDnCpotrs", "cusolverDnZpotrs"))]
+    #[doc(alias("cusolverDnXpotrs"))]
     pub fn solve<const M: usize>(&self, stream: &Stream, b: impl AsView<T, M>) -> Result<Array<T, M>> {
         let (call, b) = (Call::on("Cholesky::solve", stream), as_sides::<N, T, M>(b.as_view()));
         let mut x = operand::row_major(call, check_sides(call, self.check(call)?, b)?)?;
@@ -129,6 +153,9 @@ impl<T: BlasElement, const N: usize> Cholesky<T, N> {
     }
 
     /// [`solve`](Self::solve), into `x`.
+    ///
+    /// # Errors
+    /// If a shape does not fit, or an operand is on another device.
     pub fn solve_into<const M: usize>(
         &self,
         stream: &Stream,

@@ -112,8 +112,13 @@ fn jacobi<T: BlasElement>(call: Call<'_>, job: cusolverEigMode_t, (a, values, in
 impl<T: BlasElement, const N: usize> Eigh<T, N> {
     /// Decomposes `a`, and waits for the stream.
     ///
+    /// NVIDIA's manual: <https://docs.nvidia.com/cuda/cusolver/#cusolverdn-t-syevd>.
+    ///
     /// # Errors
     /// [`Error::NotFinite`](crate::Error::NotFinite) and [`Error::NoConvergence`](crate::Error::NoConvergence).
+    #[doc(alias("cusolverDnSsyevd", "cusolverDnDsyevd", "cusolverDnXsyevd", "cusolverDnCheevd"))]
+    #[doc(alias("cusolverDnZheevd", "cusolverDnSsyevjBatched", "cusolverDnDsyevjBatched"))]
+    #[doc(alias("cusolverDnCheevjBatched", "cusolverDnZheevjBatched", "syevd"))]
     pub fn new(stream: &Stream, a: impl MatrixArg<T, N>, vectors: Vectors) -> Result<Self> {
         let call = Call::on("Eigh::new", stream);
         let (this, status) = Self::decompose(call, a.into_source(), vectors)?;
@@ -121,6 +126,10 @@ impl<T: BlasElement, const N: usize> Eigh<T, N> {
     }
 
     /// [`new`](Self::new), with a status in place of those errors. cuSOLVER may still wait between its steps.
+    ///
+    /// # Errors
+    /// If a shape does not fit, or an operand is on another device. A fault in a matrix shows only in the status. What
+    /// needs cuSOLVER is refused in a capture.
     pub fn with_status(stream: &Stream, a: impl MatrixArg<T, N>, vectors: Vectors) -> Result<(Self, Status)> {
         Self::decompose(Call::on("Eigh::with_status", stream), a.into_source(), vectors)
     }

@@ -60,16 +60,24 @@ pub struct LogDeterminant<T: BlasElement> {
 impl<T: BlasElement, const N: usize> Lu<T, N> {
     /// Factors `a`, and waits for the stream.
     ///
+    /// NVIDIA's manual: <https://docs.nvidia.com/cuda/cusolver/#cusolverdn-t-getrf>.
+    ///
     /// # Errors
     /// [`Error::Singular`](crate::Error::Singular) for an exact 0 on the diagonal of `u`, and
     /// [`Error::NotFinite`](crate::Error::NotFinite) for a NaN or an infinity there. A matrix that is merely
     /// ill-conditioned is not reported.
+    #[doc(alias("cusolverDnSgetrf", "cusolverDnDgetrf", "cusolverDnCgetrf", "cusolverDnZgetrf"))]
+    #[doc(alias("cusolverDnXgetrf", "getrf"))]
     pub fn new(stream: &Stream, a: impl MatrixArg<T, N>) -> Result<Self> {
         let call = Call::on("Lu::new", stream);
         checked(call, "Lu::with_status", || Self::diagnosed(call, a.into_source()))
     }
 
     /// [`new`](Self::new), which does not wait. A singular matrix has its factors too.
+    ///
+    /// # Errors
+    /// If a shape does not fit, or an operand is on another device. A fault in a matrix shows only in the status. What
+    /// needs cuSOLVER is refused in a capture.
     pub fn with_status(stream: &Stream, a: impl MatrixArg<T, N>) -> Result<(Self, Status)> {
         Self::diagnosed(Call::on("Lu::with_status", stream), a.into_source())
     }
@@ -116,6 +124,21 @@ impl<T: BlasElement, const N: usize> Lu<T, N> {
     }
 
     /// The `x` for which `a * x = b`. It does not wait.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let a = Matrix::from_row_major(&stream, 2, 2, &[2.0, 0.0, 0.0, 4.0])?;
+    /// let lu = linalg::Lu::new(&stream, a)?;
+    /// let b = Buffer::from_slice(&stream, &[2.0, 8.0])?;
+    /// assert!(lu.solve(&stream, &b)?.to_vec(&stream)?.iter().zip([1.0, 2.0]).all(|(x, y): (&f64, f64)| (x - y).abs() < 1e-9));
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a shape does not fit, or an operand is on another device.
+    #[doc(alias("cusolverDnSgetrs", "cusolverDnDgetrs", "cusolverDnCgetrs", "cusolverDnZgetrs"))]
+    #[doc(alias("cusolverDnXgetrs"))]
     pub fn solve<const M: usize>(&self, stream: &Stream, b: impl AsView<T, M>) -> Result<Array<T, M>> {
         let (call, b) = (Call::on("Lu::solve", stream), as_sides::<N, T, M>(b.as_view()));
         let mut x = operand::row_major(call, check_sides(call, self.check(call)?, b)?)?;
@@ -123,6 +146,9 @@ impl<T: BlasElement, const N: usize> Lu<T, N> {
     }
 
     /// [`solve`](Self::solve), into `x`.
+    ///
+    /// # Errors
+    /// If a shape does not fit, or an operand is on another device.
     pub fn solve_into<const M: usize>(
         &self,
         stream: &Stream,

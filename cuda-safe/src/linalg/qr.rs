@@ -44,14 +44,22 @@ pub struct Qr<T, const N: usize = 2> {
 impl<T: BlasElement, const N: usize> Qr<T, N> {
     /// Factors `a`, and waits for the stream.
     ///
+    /// NVIDIA's manual: <https://docs.nvidia.com/cuda/cusolver/#cusolverdn-t-geqrf>.
+    ///
     /// # Errors
     /// [`Error::NotFinite`](crate::Error::NotFinite).
+    #[doc(alias("cusolverDnSgeqrf", "cusolverDnDgeqrf", "cusolverDnCgeqrf", "cusolverDnZgeqrf"))]
+    #[doc(alias("cusolverDnXgeqrf", "geqrf"))]
     pub fn new(stream: &Stream, a: impl MatrixArg<T, N>) -> Result<Self> {
         let call = Call::on("Qr::new", stream);
         checked(call, "Qr::with_status", || Self::factor(call, a.into_source()))
     }
 
     /// [`new`](Self::new), which does not wait.
+    ///
+    /// # Errors
+    /// If a shape does not fit, or an operand is on another device. A fault in a matrix shows only in the status. What
+    /// needs cuSOLVER is refused in a capture.
     pub fn with_status(stream: &Stream, a: impl MatrixArg<T, N>) -> Result<(Self, Status)> {
         Self::factor(Call::on("Qr::with_status", stream), a.into_source())
     }
@@ -118,6 +126,7 @@ impl<T: BlasElement, const N: usize> Qr<T, N> {
     }
 
     /// The first `min(m, n)` columns of `q`, which go with [`r`](Self::r).
+    #[doc(alias("cusolverDnSorgqr", "cusolverDnDorgqr", "cusolverDnCungqr", "cusolverDnZungqr"))]
     pub fn q(&self, stream: &Stream) -> Result<Array<T, N>> {
         self.columns_of_q(Call::on("Qr::q", stream), false)
     }
@@ -146,6 +155,10 @@ impl<T: BlasElement, const N: usize> Qr<T, N> {
     }
 
     /// `b = q * b`, with the full `q`, which is not formed.
+    ///
+    /// # Errors
+    /// If a shape does not fit, or an operand is on another device.
+    #[doc(alias("cusolverDnSormqr", "cusolverDnDormqr", "cusolverDnCunmqr", "cusolverDnZunmqr"))]
     pub fn apply_q<const M: usize>(&self, stream: &Stream, mut b: impl AsViewMut<T, M>) -> Result<()> {
         self.multiply(Call::on("Qr::apply_q", stream), false, ViewMut(as_sides::<N, T, M>(b.as_view_mut().0)))
     }

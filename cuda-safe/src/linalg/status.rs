@@ -3,7 +3,7 @@
 use crate::{
     Batch, Error, Result, Slice, Stream,
     blas::lapack::{handle::Call, steps},
-    error::{During, ensure},
+    error::During,
 };
 
 /// A longer list is searched on the device.
@@ -80,12 +80,7 @@ impl Status {
 
 /// Makes a value and waits for its status. `other` is the form of the call that does not.
 pub(super) fn checked<R>(call: Call<'_>, other: &str, make: impl FnOnce() -> Result<(R, Status)>) -> Result<R> {
-    ensure!(
-        !call.stream.is_captured(),
-        Capture,
-        call.operation,
-        "a graph cannot hold a call that waits for its status; `{other}` leaves that on the device"
-    );
+    call.stream.check_can_return(call.operation, other)?;
     let (value, status) = make()?;
     status.check_for(call).map(|()| value)
 }

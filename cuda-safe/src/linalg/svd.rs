@@ -140,8 +140,13 @@ fn jacobi<T: BlasElement>(
 impl<T: BlasElement, const N: usize> Svd<T, N> {
     /// Decomposes `a`, and waits for the stream.
     ///
+    /// NVIDIA's manual: <https://docs.nvidia.com/cuda/cusolver/#cusolverdn-t-gesvd>.
+    ///
     /// # Errors
     /// [`Error::NotFinite`](crate::Error::NotFinite) and [`Error::NoConvergence`](crate::Error::NoConvergence).
+    #[doc(alias("cusolverDnSgesvd", "cusolverDnDgesvd", "cusolverDnCgesvd", "cusolverDnZgesvd"))]
+    #[doc(alias("cusolverDnXgesvd", "cusolverDnSgesvdjBatched", "cusolverDnDgesvdjBatched"))]
+    #[doc(alias("cusolverDnCgesvdjBatched", "cusolverDnZgesvdjBatched", "gesvd"))]
     pub fn new(stream: &Stream, a: impl MatrixArg<T, N>, vectors: Vectors) -> Result<Self> {
         let call = Call::on("Svd::new", stream);
         let (this, status) = Self::decompose(call, a.into_source(), vectors)?;
@@ -149,6 +154,10 @@ impl<T: BlasElement, const N: usize> Svd<T, N> {
     }
 
     /// [`new`](Self::new), with a status in place of those errors. cuSOLVER may still wait between its steps.
+    ///
+    /// # Errors
+    /// If a shape does not fit, or an operand is on another device. A fault in a matrix shows only in the status. What
+    /// needs cuSOLVER is refused in a capture.
     pub fn with_status(stream: &Stream, a: impl MatrixArg<T, N>, vectors: Vectors) -> Result<(Self, Status)> {
         Self::decompose(Call::on("Svd::with_status", stream), a.into_source(), vectors)
     }

@@ -40,8 +40,18 @@ fn eliminate<T: BlasElement>(
 ///
 /// `b` has as many axes as the square `a`, or one fewer for a single right-hand side.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[2.0, 0.0, 0.0, 4.0])?;
+/// let b = Buffer::from_slice(&stream, &[2.0, 8.0])?;
+/// assert!(linalg::solve(&stream, &a, &b)?.to_vec(&stream)?.iter().zip([1.0, 2.0]).all(|(x, y): (&f64, f64)| (x - y).abs() < 1e-9));
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// As for [`Lu::new`].
+#[doc(alias("cusolverDnSSgesv", "cusolverDnDDgesv", "cusolverDnCCgesv", "cusolverDnZZgesv", "gesv"))]
 pub fn solve<T: BlasElement, const N: usize, const M: usize>(
     stream: &Stream,
     a: impl MatrixArg<T, N>,
@@ -69,6 +79,9 @@ pub fn solve<T: BlasElement, const N: usize, const M: usize>(
 /// assert_eq!(status.failures(&stream)?[0].0, 1);
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
+///
+/// # Errors
+/// If a shape does not fit, or an operand is on another device. A fault in a matrix shows only in the status.
 pub fn solve_into<T: BlasElement, const N: usize, const M: usize>(
     stream: &Stream,
     a: impl MatrixArg<T, N>,
@@ -82,8 +95,17 @@ pub fn solve_into<T: BlasElement, const N: usize, const M: usize>(
 
 /// The inverse of a square matrix, or of each in a batch. It waits for the stream.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[2.0, 0.0, 0.0, 4.0])?;
+/// assert!(linalg::inverse(&stream, &a)?.to_vec(&stream)?.iter().zip([0.5, 0.0, 0.0, 0.25]).all(|(x, y): (&f64, f64)| (x - y).abs() < 1e-9));
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// As for [`Lu::new`].
+#[doc(alias("inv", "getri"))]
 pub fn inverse<T: BlasElement, const N: usize>(stream: &Stream, a: impl MatrixArg<T, N>) -> Result<Array<T, N>> {
     let (call, a) = (Call::on("inverse", stream), a.into_source());
     checked(call, "inverse_into", || {
@@ -94,6 +116,9 @@ pub fn inverse<T: BlasElement, const N: usize>(stream: &Stream, a: impl MatrixAr
 }
 
 /// [`inverse`], which does not wait.
+///
+/// # Errors
+/// If a shape does not fit, or an operand is on another device. A fault in a matrix shows only in the status.
 pub fn inverse_into<T: BlasElement, const N: usize>(
     stream: &Stream,
     a: impl MatrixArg<T, N>,
@@ -105,6 +130,18 @@ pub fn inverse_into<T: BlasElement, const N: usize>(
 }
 
 /// Waits for the stream, and returns the determinant of a square matrix. A singular one is no error.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[0.0f64, 1.0, 1.0, 0.0])?;
+/// assert_eq!(linalg::log_determinant(&stream, &a)?.sign, -1.0);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// If `a` is not square, or is on another device. It is refused in a capture.
+#[doc(alias("slogdet", "det"))]
 pub fn log_determinant<T: BlasElement>(stream: &Stream, a: impl MatrixArg<T, 2>) -> Result<LogDeterminant<T>> {
     let (call, a) = (Call::on("log_determinant", stream), a.into_source());
     call.check_can_return()?;
@@ -113,6 +150,9 @@ pub fn log_determinant<T: BlasElement>(stream: &Stream, a: impl MatrixArg<T, 2>)
 }
 
 /// Writes the two parts of each [`LogDeterminant`]: to scalars for one matrix, and to vectors for a batch.
+///
+/// # Errors
+/// If a shape does not fit, or an operand is on another device.
 pub fn log_determinant_into<T: BlasElement, const N: usize, const M: usize>(
     stream: &Stream,
     a: impl MatrixArg<T, N>,
@@ -137,10 +177,21 @@ fn fit<T: BlasElement>(call: Call<'_>, a: Source<'_, T>, b: BatchRef<'_, T>, x: 
 /// The `x` that minimises the norm of `a * x - b`, by QR. If `a` is wide, it is the shortest exact solution. It waits
 /// for the stream.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// // The line through (0, 1), (1, 3) and (2, 5).
+/// let a = Matrix::from_row_major(&stream, 3, 2, &[1.0, 0.0, 1.0, 1.0, 1.0, 2.0])?;
+/// let b = Buffer::from_slice(&stream, &[1.0, 3.0, 5.0])?;
+/// assert!(linalg::least_squares(&stream, &a, &b)?.to_vec(&stream)?.iter().zip([1.0, 2.0]).all(|(x, y): (&f64, f64)| (x - y).abs() < 1e-9));
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// [`Error::Singular`](crate::Error::Singular) if `a` lacks full rank: if the distance of a column from the earlier
 /// ones, or of a row in a wide matrix, is at most 32 epsilon of its length. [`Svd`](super::Svd) serves for those.
 /// [`Error::NotFinite`](crate::Error::NotFinite).
+#[doc(alias("cusolverDnSSgels", "cusolverDnDDgels", "cusolverDnCCgels", "cusolverDnZZgels", "lstsq", "gels"))]
 pub fn least_squares<T: BlasElement, const N: usize, const M: usize>(
     stream: &Stream,
     a: impl MatrixArg<T, N>,
@@ -155,6 +206,9 @@ pub fn least_squares<T: BlasElement, const N: usize, const M: usize>(
 }
 
 /// [`least_squares`], which does not wait.
+///
+/// # Errors
+/// If a shape does not fit, or an operand is on another device. A fault in a matrix shows only in the status.
 pub fn least_squares_into<T: BlasElement, const N: usize, const M: usize>(
     stream: &Stream,
     a: impl MatrixArg<T, N>,

@@ -16,6 +16,7 @@ pub struct UniqueId([u8; 128]);
 
 impl UniqueId {
     /// A new id. This process then listens for the ranks, and must live until they have all joined.
+    #[doc(alias("ncclGetUniqueId"))]
     pub fn new() -> Result<Self> {
         // SAFETY: the output is valid for a write.
         let id = unsafe { out(|id| ncclGetUniqueId(id)) }.during("UniqueId::new")?;
@@ -92,6 +93,10 @@ impl Drop for Aborter {
 
 impl Communicator {
     /// Joins as `rank`, counted from 0, and waits until all `ranks` have.
+    ///
+    /// # Errors
+    /// If NCCL is not installed, `rank` is not below `ranks`, or the ranks do not all join in time.
+    #[doc(alias("ncclCommInitRank"))]
     pub fn new(device: &Device, id: &UniqueId, rank: usize, ranks: usize, options: Options) -> Result<Self> {
         const OPERATION: &str = "Communicator::new";
         check_can_wait(OPERATION)?;

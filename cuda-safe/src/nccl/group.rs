@@ -47,6 +47,7 @@ pub struct Group<'a> {
 
 impl Communicator {
     /// An empty group, for this stream.
+    #[doc(alias("ncclGroupStart"))]
     pub fn group<'a>(&'a self, stream: &'a Stream) -> Group<'a> {
         let (used, calls, afterwards) = (Vec::new(), Vec::new(), Vec::new());
         Group { communicator: self, stream, operation: "Group::submit", used, calls, afterwards }
@@ -62,6 +63,7 @@ fn is_direct<T: Pod, const N: usize>(view: &View<'_, T, N>) -> bool {
 /// device; and during a capture.
 impl<'a> Group<'a> {
     /// Adds [`Communicator::all_reduce`].
+    #[doc(alias("ncclAllReduce"))]
     pub fn all_reduce<T: NcclElement, const N: usize, const M: usize>(
         mut self,
         reduction: Reduction,
@@ -92,6 +94,7 @@ impl<'a> Group<'a> {
     }
 
     /// Adds [`Communicator::reduce`].
+    #[doc(alias("ncclReduce"))]
     pub fn reduce<T: NcclElement, const N: usize, const M: usize>(
         mut self,
         reduction: Reduction,
@@ -111,6 +114,7 @@ impl<'a> Group<'a> {
     }
 
     /// Adds [`Communicator::reduce_scatter`].
+    #[doc(alias("ncclReduceScatter"))]
     pub fn reduce_scatter<T: NcclElement, const N: usize, const M: usize>(
         mut self,
         reduction: Reduction,
@@ -127,6 +131,7 @@ impl<'a> Group<'a> {
     }
 
     /// Adds [`Communicator::all_gather`].
+    #[doc(alias("ncclAllGather"))]
     pub fn all_gather<T: Pod, const N: usize, const M: usize>(
         mut self,
         input: impl Into<View<'a, T, N>>,
@@ -141,6 +146,7 @@ impl<'a> Group<'a> {
     }
 
     /// Adds [`Communicator::broadcast`].
+    #[doc(alias("ncclBroadcast"))]
     pub fn broadcast<T: Pod, const N: usize>(
         mut self,
         root: usize,
@@ -154,6 +160,7 @@ impl<'a> Group<'a> {
     }
 
     /// Adds [`Communicator::send`].
+    #[doc(alias("ncclSend"))]
     pub fn send<T: Pod, const N: usize>(mut self, to: usize, data: impl Into<View<'a, T, N>>) -> Result<Self> {
         let data = data.into();
         self.begin("send")?;
@@ -163,6 +170,7 @@ impl<'a> Group<'a> {
     }
 
     /// Adds [`Communicator::receive`].
+    #[doc(alias("ncclRecv"))]
     pub fn receive<T: Pod, const N: usize>(mut self, from: usize, data: impl Into<ViewMut<'a, T, N>>) -> Result<Self> {
         let data = data.into();
         self.begin("receive")?;

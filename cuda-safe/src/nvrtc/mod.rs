@@ -100,6 +100,7 @@ impl Program {
     }
 
     /// Instantiates a kernel or variable by its C++ name, such as `scale<float>`, and notes its symbol.
+    #[doc(alias("nvrtcAddNameExpression"))]
     pub fn name_expression(&mut self, expression: &str) -> &mut Self {
         self.expressions.push(expression.to_owned());
         self
@@ -110,6 +111,7 @@ impl Program {
     ///
     /// # Errors
     /// [`Error::Compile`] holds the compiler's log, and what to do about a header or an architecture that NVRTC lacks.
+    #[doc(alias("nvrtcCompileProgram", "nvrtcGetCUBIN"))]
     pub fn compile_cubin(&self, architecture: impl Into<Architecture>) -> Result<Compiled> {
         self.compile("Program::compile_cubin", format!("sm_{}", architecture.into().0), false)
     }
@@ -118,6 +120,7 @@ impl Program {
     ///
     /// # Errors
     /// [`Error::Compile`] holds the compiler's log, and what to do about a header or an architecture that NVRTC lacks.
+    #[doc(alias("nvrtcGetPTX"))]
     pub fn compile_ptx(&self, architecture: impl Into<Architecture>) -> Result<Compiled> {
         const OPERATION: &str = "Program::compile_ptx";
         let wanted = architecture.into().0;

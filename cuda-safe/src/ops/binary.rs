@@ -56,6 +56,17 @@ macro_rules! arithmetic {
 
 arithmetic! {
     /// `out = a + b`, correctly rounded.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+    /// let mut c = Matrix::zeros(&stream, 2, 2)?;
+    /// ops::add(&stream, &a, a.t(), &mut c)?;
+    /// ops::add(&stream, ops::InPlace, 10.0, &mut c)?;
+    /// assert_eq!(c.to_vec(&stream)?, [12.0, 15.0, 15.0, 18.0]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
     add: Add;
     /// `out = a - b`, correctly rounded.
     sub: Sub;
@@ -70,6 +81,16 @@ arithmetic! {
 /// `out = function(a, b)`, element by element.
 ///
 /// Each [`Operand`] is a view, a host value, a device scalar or [`InPlace`].
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// let mut y = Buffer::from_slice(&stream, &[3.0, 4.0])?;
+/// ops::binary(&stream, ops::Binary::Max, &x, 1.5, &mut y)?;
+/// assert_eq!(y.to_vec(&stream)?, [1.5, 2.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// If a view that is not a scalar has another shape than `out`, or is on another device.

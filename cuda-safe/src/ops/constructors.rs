@@ -88,6 +88,16 @@ impl<T: Stored> Buffer<T> {
 impl<T: crate::Float + Stored + ValueType + Into<f64>> Buffer<T> {
     /// `len` evenly spaced numbers, of which the first is `start` and the last `end`. They are computed in `f64`, by a
     /// fused kernel.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// assert_eq!(Buffer::linspace(&stream, 0.0f32, 1.0, 3)?.to_vec(&stream)?, [0.0, 0.5, 1.0]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there is no room, or NVRTC is not installed.
     pub fn linspace(stream: &Stream, start: T, end: T, len: usize) -> Result<Self> {
         let (start, end, last): (f64, f64, _) = (start.into(), end.into(), len.saturating_sub(1).max(1));
         // The difference can overflow where the step does not.

@@ -7,6 +7,16 @@ use crate::{AsView, AsViewMut, Float, Result, Stream, View};
 ///
 /// What is too large becomes infinite. Between equal types it is a copy.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[1.5f32])?;
+/// let mut y = Buffer::<bf16>::zeros(&stream, 1)?;
+/// ops::convert(&stream, &x, &mut y)?;
+/// assert_eq!(y.to_vec(&stream)?, [bf16::from_f32(1.5)]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// If the shapes differ, or an operand is on another device.
 pub fn convert<From: Float, To: Float, const N: usize>(

@@ -22,8 +22,20 @@ static KERNELS: Builtins<{ 5 * Variant::COUNT }> = Builtins::new(&cuda_safe_kern
 /// Either side may be pinned host memory, or on another device than the stream. A conjugated view is conjugated.
 /// To transpose, copy from `matrix.t()`; to repeat a row or a column, copy from a [`broadcast`](View::broadcast).
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1, 2, 3, 4])?;
+/// let mut c = Matrix::zeros(&stream, 2, 2)?;
+/// ops::copy(&stream, a.t(), &mut c)?;
+/// assert_eq!(c.to_vec(&stream)?, [1, 3, 2, 4]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// If the shapes differ.
+#[doc(alias("cuMemcpyAsync", "cuMemcpyDtoDAsync", "cudaMemcpyAsync", "cudaMemcpy2DAsync"))]
+#[doc(alias("cudaMemcpyPeerAsync", "transpose"))]
 pub fn copy<T: Pod, const N: usize>(
     stream: &Stream,
     from: impl AsView<T, N>,
@@ -33,6 +45,19 @@ pub fn copy<T: Pod, const N: usize>(
 }
 
 /// Sets every element to a host value or a device scalar.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let mut x = Buffer::<i32>::zeros(&stream, 3)?;
+/// ops::fill(&stream, 7, x.slice_mut(1..)?)?;
+/// assert_eq!(x.to_vec(&stream)?, [0, 7, 7]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// If an operand is on another device.
+#[doc(alias("cuMemsetD32Async", "cudaMemsetAsync"))]
 pub fn fill<T: Number, const N: usize>(
     stream: &Stream,
     value: impl ScalarArg<T>,
@@ -41,9 +66,7 @@ pub fn fill<T: Number, const N: usize>(
     let to = to.as_view_mut();
     match value.to_scalar() {
         ScalarValue::Device(value) => {
-            [value.access(false), to.0.access(true)]
-                .iter()
-                .try_for_each(|access| access.check_device("fill", stream.device()))?;
+            stream.check_devices("fill", &[value.access(false), to.0.access(true)])?;
             copy_as("fill", stream, value.broadcast(to.shape()).on_behalf_of("fill")?, to)
         }
         ScalarValue::Host(value) => fill_as("fill", stream, value, to),

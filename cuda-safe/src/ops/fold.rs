@@ -4,21 +4,20 @@ use super::{
     axes::Axes,
     fused::Skeleton,
     inputs::{Inputs, Outputs, Shaped, sealed::Token},
-    reductions::{Cumulative, Reduction},
+    reductions::{Cumulative, ReduceOp},
     trace::{Kind, trace},
 };
 use crate::{
     Array, Result, Scalar, Stream,
     error::{During, ensure},
     expr::{Closure, Results, Stored, Value, ValueType, Values},
-    stream::check_can_wait,
     view::Shape,
 };
 
 /// Reduces `function(inputs)` along some axes, without storing it.
 ///
 /// The first input with axes gives the shape. An output has that shape, with the reduced axes left out or of size 1.
-/// [`Reduction`] lists the reductions, and [`Inputs`] what the closure can read.
+/// [`ReduceOp`] lists the reductions, and [`Inputs`] what the closure can read.
 ///
 /// ```no_run
 /// use cuda_safe::{Buffer, Device, Matrix, Scalar, ops::{self, ArgMax, Mean, Sum, Variance}};
@@ -40,7 +39,7 @@ use crate::{
 /// Those of [`map`](super::map); also if there is no such axis, or the reduction has no result for no elements.
 #[inline]
 #[doc(alias = "argmax", alias = "argmin", alias = "mean", alias = "variance")]
-pub fn reduce<A: Values, B: Results, Out, R: Reduction<Form, Out, Values = B>, Form, InputForm, OutputForm>(
+pub fn reduce<A: Values, B: Results, Out, R: ReduceOp<Form, Out, Values = B>, Form, InputForm, OutputForm>(
     stream: &Stream,
     _reduction: R,
     axes: impl Axes,
@@ -63,6 +62,9 @@ pub fn reduce<A: Values, B: Results, Out, R: Reduction<Form, Out, Values = B>, F
 /// let column: Matrix<f32> = ops::reduce_new(&stream, Mean, 1, &x, |x| x)?;
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
+///
+/// # Errors
+/// As for [`reduce`], and if there is no room for the result.
 pub fn reduce_new<U: Stored, const M: usize, T: ValueType, const N: usize, R, A: Values, Form>(
     stream: &Stream,
     _reduction: R,
@@ -71,10 +73,10 @@ pub fn reduce_new<U: Stored, const M: usize, T: ValueType, const N: usize, R, A:
     function: impl for<'e> Closure<A::In<'e>, Value<'e, T>>,
 ) -> Result<Array<U, M>>
 where
-    R: Reduction<T, Value<'static, U::Computed>>,
+    R: ReduceOp<T, Value<'static, U::Computed>>,
 {
     const OPERATION: &str = "reduce_new";
-    let (kind, shape) = (Kind::along(OPERATION, Skeleton::Reduce, axes)?, inputs.shape(Token));
+    let (kind, shape) = (Kind::along(OPERATION, Skeleton::Reduce, axes)?, Shaped::shape_of(&inputs, Token));
     let kept = || (0..N).filter(|&axis| M == N || !kind.along.has(axis));
     let count = kept().count();
     ensure!(
@@ -92,22 +94,25 @@ where
 
 /// [`reduce`] along all axes. It waits for the stream, and returns the result.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[3.0f32, 4.0])?;
+/// let squares: f32 = ops::reduce_to_host(&stream, ops::Sum, &x, |x| x * x)?;
+/// assert_eq!(squares, 25.0);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// Those of `reduce`, and during a capture.
-pub fn reduce_to_host<U: ValueType, T: ValueType, R: Reduction<T, Value<'static, U>>, A: Values, Form>(
+pub fn reduce_to_host<U: ValueType, T: ValueType, R: ReduceOp<T, Value<'static, U>>, A: Values, Form>(
     stream: &Stream,
     _reduction: R,
     inputs: impl Inputs<Form, Values = A>,
     function: impl for<'e> Closure<A::In<'e>, Value<'e, T>>,
 ) -> Result<U> {
     const OPERATION: &str = "reduce_to_host";
-    ensure!(
-        !stream.is_captured(),
-        Capture,
-        OPERATION,
-        "a graph cannot hold a call that waits; `reduce` leaves the result on the device"
-    );
-    check_can_wait(OPERATION)?;
+    stream.check_can_return(OPERATION, "reduce")?;
     let mut out = Scalar::<U::Stored>::row_major(OPERATION, stream, [], false)?;
     let kind = Kind::along(OPERATION, Skeleton::Reduce, ..)?;
     trace::<A, Value<'static, T>, _, _, _>(kind, stream, inputs, &mut out, function, |k| Some(R::reducer(k)))?;
@@ -133,7 +138,7 @@ pub fn reduce_to_host<U: ValueType, T: ValueType, R: Reduction<T, Value<'static,
 /// # Errors
 /// Those of [`map`](super::map); also if there is no such axis.
 #[doc(alias = "cumsum", alias = "cumprod", alias = "cummax", alias = "cummin", alias = "prefix")]
-pub fn scan<T: ValueType, R: Cumulative + Reduction<T, Value<'static, T>>, A: Values, InputForm, OutputForm>(
+pub fn scan<T: ValueType, R: Cumulative + ReduceOp<T, Value<'static, T>>, A: Values, InputForm, OutputForm>(
     stream: &Stream,
     _reduction: R,
     axis: usize,
@@ -146,7 +151,7 @@ pub fn scan<T: ValueType, R: Cumulative + Reduction<T, Value<'static, T>>, A: Va
 }
 
 /// [`scan`] into a new array, as in [`map_new`](super::map_new).
-pub fn scan_new<T: ValueType, const N: usize, R: Cumulative + Reduction<T, Value<'static, T>>, A: Values, Form>(
+pub fn scan_new<T: ValueType, const N: usize, R: Cumulative + ReduceOp<T, Value<'static, T>>, A: Values, Form>(
     stream: &Stream,
     _reduction: R,
     axis: usize,
@@ -154,7 +159,7 @@ pub fn scan_new<T: ValueType, const N: usize, R: Cumulative + Reduction<T, Value
     function: impl for<'e> Closure<A::In<'e>, Value<'e, T>>,
 ) -> Result<Array<T::Stored, N>> {
     let kind = Kind::along("scan_new", Skeleton::Scan, axis)?;
-    let mut out = Array::row_major(kind.operation, stream, inputs.shape(Token), false)?;
+    let mut out = Array::row_major(kind.operation, stream, Shaped::shape_of(&inputs, Token), false)?;
     trace::<A, Value<'static, T>, _, _, _>(kind, stream, inputs, &mut out, function, |k| Some(R::reducer(k)))?;
     Ok(out)
 }

@@ -81,6 +81,17 @@ pub fn gather_new<T: Stored, I: Integer, P: GatherPolicy<T>, const N: usize, con
 /// The indices are as for [`gather`], with `values` in place of its output. Where they repeat, each element gets one of
 /// its values; which one is unspecified, and may differ from element to element and from run to run.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let values = Buffer::from_slice(&stream, &[7, 8])?;
+/// let indices = Buffer::from_slice(&stream, &[2u32, 0])?;
+/// let mut out = Buffer::zeros(&stream, 3)?;
+/// ops::scatter(&stream, ops::Checked, 0, &values, &indices, &mut out)?.check(&stream)?;
+/// assert_eq!(out.to_vec(&stream)?, [8, 0, 7]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// Those of [`gather`].
 #[doc(alias = "index_copy", alias = "put_along_axis")]
@@ -103,6 +114,17 @@ pub fn scatter<T: Stored, I: Integer, P: ScatterPolicy, const N: usize, const M:
 /// They are added atomically, in no fixed order. So integer sums are exact and repeat, and floating-point ones may differ
 /// from run to run in their last bits. Halves may be rounded after each term, and subnormal `f32` may count as 0.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let values = Buffer::from_slice(&stream, &[1, 2, 4])?;
+/// let indices = Buffer::from_slice(&stream, &[2u32, 0, 2])?;
+/// let mut out = Buffer::zeros(&stream, 3)?;
+/// ops::scatter_add(&stream, ops::Skip, 0, &values, &indices, &mut out)?;
+/// assert_eq!(out.to_vec(&stream)?, [2, 0, 5]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// Those of [`gather`].
 #[doc(alias = "index_add")]
@@ -122,6 +144,17 @@ pub fn scatter_add<T: Addable, I: Integer, P: ScatterPolicy, const N: usize, con
 /// `sums[label] = ` the sum of the `values[i]` for which `labels[i]` is that label. Each is a slice along the first axis,
 /// such as a row. It is [`scatter_add`] to zeros.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let values = Buffer::from_slice(&stream, &[1, 2, 4])?;
+/// let labels = Buffer::from_slice(&stream, &[2u32, 0, 2])?;
+/// let mut sums = Buffer::zeros(&stream, 3)?;
+/// ops::sum_by_label(&stream, ops::Skip, &values, &labels, &mut sums)?;
+/// assert_eq!(sums.to_vec(&stream)?, [2, 0, 5]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// Those of [`gather`].
 #[doc(alias = "segment_sum")]
@@ -138,6 +171,16 @@ pub fn sum_by_label<T: Addable, I: Integer, P: ScatterPolicy, const N: usize>(
 }
 
 /// `counts[label] = ` how many of the `labels` are that label. The counts are exact, unless they wrap.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let labels = Buffer::from_slice(&stream, &[2u8, 0, 2, 9])?;
+/// let mut counts = Buffer::<u32>::zeros(&stream, 3)?;
+/// ops::count(&stream, ops::Skip, &labels, &mut counts)?;
+/// assert_eq!(counts.to_vec(&stream)?, [1, 0, 2]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
 ///
 /// # Errors
 /// If an operand is on another device, or NVRTC is missing. To clamp or to wrap, `counts` must not be empty.

@@ -60,8 +60,9 @@ pub trait Inputs<Form, Old = ()> {
 /// [`Inputs`] whose first is a view or a [`Grid`] with `N` axes, which gives a new array its shape. This trait is sealed.
 #[diagnostic::on_unimplemented(message = "`{Self}` does not start with a view or a `Grid`, which would give the shape")]
 pub trait Shaped<Form, const N: usize> {
+    // As a method, it would hide the `shape` of a view behind a reference.
     #[doc(hidden)]
-    fn shape(&self, _: sealed::Token) -> [usize; N];
+    fn shape_of(inputs: &Self, _: sealed::Token) -> [usize; N];
 }
 
 /// The outputs of a fused call: anything [`AsViewMut`], or a tuple or an array of such. They may differ in type and
@@ -178,14 +179,14 @@ fn bind_next<'a, Form, Old, I: Inputs<Form, Old>>(input: &'a I, call: &mut Call<
 }
 
 impl<T: Stored, const N: usize, V: AsView<T, N>> Shaped<Viewed<T, N>, N> for V {
-    fn shape(&self, _: Token) -> [usize; N] {
-        self.as_view().shape()
+    fn shape_of(inputs: &Self, _: Token) -> [usize; N] {
+        inputs.as_view().shape()
     }
 }
 
 impl<const N: usize> Shaped<Self, N> for Grid<N> {
-    fn shape(&self, _: Token) -> [usize; N] {
-        self.0
+    fn shape_of(inputs: &Self, _: Token) -> [usize; N] {
+        inputs.0
     }
 }
 
@@ -229,8 +230,8 @@ macro_rules! tuple {
         where
             A: Shaped<FA, N>,
         {
-            fn shape(&self, token: Token) -> [usize; N] {
-                self.0.shape(token)
+            fn shape_of(inputs: &Self, token: Token) -> [usize; N] {
+                A::shape_of(&inputs.0, token)
             }
         }
 

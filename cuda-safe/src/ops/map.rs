@@ -45,6 +45,18 @@ pub fn map<A: Values, B: Results, InputForm, OutputForm>(
 }
 
 /// [`map`], with the outputs as the only inputs. Beside others, pass [`InPlace`] to `map`.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let mut x = Buffer::from_slice(&stream, &[1.0f32, -2.0])?;
+/// ops::map_in_place(&stream, &mut x, |x| x * x.abs())?;
+/// assert_eq!(x.to_vec(&stream)?, [1.0, -4.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [`map`].
 #[inline]
 pub fn map_in_place<B: Results, Form>(
     stream: &Stream,
@@ -63,6 +75,9 @@ pub fn map_in_place<B: Results, Form>(
 /// let halves = ops::map_new(&stream, &x, |x| (x * 3.0).cast::<bf16>())?;
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
+///
+/// # Errors
+/// As for [`map`], and if there is no room for the result.
 pub fn map_new<T: ValueType, const N: usize, A: Values, Form>(
     stream: &Stream,
     inputs: impl Inputs<Form, Values = A> + Shaped<Form, N>,
@@ -133,7 +148,7 @@ pub(crate) fn map_new_as<T: ValueType, const N: usize, A: Values, Form>(
     inputs: impl Inputs<Form, Values = A> + Shaped<Form, N>,
     function: impl for<'e> Closure<A::In<'e>, Value<'e, T>>,
 ) -> Result<Array<T::Stored, N>> {
-    let mut out = Array::row_major(kind.operation, stream, inputs.shape(Token), false)?;
+    let mut out = Array::row_major(kind.operation, stream, Shaped::shape_of(&inputs, Token), false)?;
     trace::<A, Value<'static, T>, _, _, _>(kind, stream, inputs, &mut out, function, |_| None)?;
     Ok(out)
 }

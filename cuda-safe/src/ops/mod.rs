@@ -63,7 +63,7 @@ pub use map::{map, map_in_place, map_lines, map_lines_new, map_new};
 pub use operand::{InPlace, Operand};
 pub use policy::{Checked, Clamp, Fill, GatherPolicy, IndexStatus, Policy, ScatterPolicy, Skip, Wrap};
 pub use reductions::{
-    All, Any, ArgMax, ArgMin, Cumulative, Max, Mean, Min, Product, Reduction, SampleVariance, Sum, Variance,
+    All, Any, ArgMax, ArgMin, Cumulative, Max, Mean, Min, Prod, ReduceOp, SampleVariance, Sum, Variance,
 };
 pub use softmax::{softmax, softmax_in_place};
 pub use sum_max::{max, sum};

@@ -9,7 +9,7 @@ use crate::{
 ///
 /// | reduction | of values that are | into | of no elements |
 /// | --- | --- | --- | --- |
-/// | [`Sum`], [`Product`] | [`Arithmetic`] | the same type | 0, 1 |
+/// | [`Sum`], [`Prod`] | [`Arithmetic`] | the same type | 0, 1 |
 /// | [`Min`], [`Max`] | [`Ordered`] | the same type | an error |
 /// | [`Mean`] | real or complex | the same type | NaN |
 /// | [`Variance`], [`SampleVariance`] | [`Real`] | the same type | NaN |
@@ -21,7 +21,7 @@ use crate::{
     message = "`{Self}` is not a reduction into these outputs",
     note = "a mean or a variance needs floats, `ArgMin` and `ArgMax` give integers, and `Any` and `All` give `Bool`"
 )]
-pub trait Reduction<Form, Out> {
+pub trait ReduceOp<Form, Out> {
     /// What the closure returns.
     type Values: Results;
 
@@ -35,7 +35,7 @@ trait Single {
     const REDUCER: Reducer;
 }
 
-/// A [`Reduction`] that [`scan`](super::scan) takes: [`Sum`], [`Product`], [`Min`], [`Max`], [`Any`] or [`All`].
+/// A [`ReduceOp`] that [`scan`](super::scan) takes: [`Sum`], [`Prod`], [`Min`], [`Max`], [`Any`] or [`All`].
 pub trait Cumulative: Single {}
 
 macro_rules! reductions {
@@ -50,7 +50,7 @@ macro_rules! reductions {
 
         $(impl $cumulative for $name {})?
 
-        $(impl<$($generics)*> Reduction<$value, Value<'static, $out>> for $name {
+        $(impl<$($generics)*> ReduceOp<$value, Value<'static, $out>> for $name {
             type Values = Value<'static, $value>;
 
             #[inline]
@@ -65,7 +65,8 @@ reductions! {
     /// The sum. Floats are added in pairs, and integers wrap.
     Sum Cumulative: [T: Arithmetic] T => T;
     /// The product. Integers wrap.
-    Product Cumulative: [T: Arithmetic] T => T;
+    #[doc(alias = "Product")]
+    Prod Cumulative: [T: Arithmetic] T => T;
     /// The least value, or NaN if there is one.
     Min Cumulative: [T: Ordered] T => T;
     /// The greatest value, or NaN if there is one.
@@ -88,7 +89,7 @@ reductions! {
 
 macro_rules! tuple {
     ($([$name:ident $form:ident $out:ident $index:tt])*) => {
-        impl<$($form: ValueType, $out, $name: Reduction<$form, $out> + Single),*> Reduction<($($form,)*), ($($out,)*)> for ($($name,)*) {
+        impl<$($form: ValueType, $out, $name: ReduceOp<$form, $out> + Single),*> ReduceOp<($($form,)*), ($($out,)*)> for ($($name,)*) {
             type Values = ($(Value<'static, $form>,)*);
 
             #[inline]

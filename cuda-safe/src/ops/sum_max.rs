@@ -47,6 +47,16 @@ pub fn sum<T: Float, const N: usize, const M: usize>(
 ///
 /// A NaN wins over every number. The maximum of nothing is minus infinity.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let mut y = Buffer::zeros(&stream, 2)?;
+/// ops::max(&stream, 1, &a, &mut y)?;
+/// assert_eq!(y.to_vec(&stream)?, [2.0, 4.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// If there is no such axis, `out` has another shape, or an operand is on another device.
 pub fn max<T: Float, const N: usize, const M: usize>(

@@ -101,6 +101,16 @@ fn apply<T: Float, const N: usize>(
 
 /// `out = function(a)`, element by element.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[1.5, -1.5])?;
+/// let mut y = Buffer::zeros(&stream, 2)?;
+/// ops::unary(&stream, ops::Unary::Floor, &x, &mut y)?;
+/// assert_eq!(y.to_vec(&stream)?, [1.0, -2.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// If the shapes differ, or an operand is on another device.
 pub fn unary<T: Float, const N: usize>(

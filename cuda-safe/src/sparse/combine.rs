@@ -33,8 +33,20 @@ fn with_stored<T: SparseElement, I: SparseIndex>(
 
 /// `alpha * a + beta * b`, with an entry wherever either has one. It waits for the stream.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// use cuda_safe::sparse::{self, Csr};
+///
+/// let a = Csr::<f64>::from_triplets(&stream, [2, 2], &[0, 0, 1], &[0, 1, 1], &[1.0, 2.0, 3.0])?;
+/// let symmetric = sparse::add(&stream, 0.5, &a, 0.5, a.t())?;
+/// assert_eq!(symmetric.to_dense(&stream)?.to_vec(&stream)?, [1.0, 1.0, 1.0, 3.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// If the shapes differ or the entries of both together do not fit `I`, and during a capture.
+#[doc(alias("cusparseScsrgeam2", "cusparseDcsrgeam2", "cusparseCcsrgeam2", "cusparseZcsrgeam2"))]
 #[doc(alias = "geam", alias = "sum")]
 pub fn add<'a, T: SparseElement, I: SparseIndex>(
     stream: &Stream,
@@ -72,8 +84,19 @@ pub fn add<'a, T: SparseElement, I: SparseIndex>(
 /// With 64-bit indices, or where cuSPARSE gives up, all products of two entries are formed, sorted and added up. That is
 /// slower, and needs memory for them all.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// use cuda_safe::sparse::{self, Csr};
+///
+/// let a = Csr::<f64>::from_triplets(&stream, [2, 2], &[0, 0, 1], &[0, 1, 1], &[1.0, 2.0, 3.0])?;
+/// assert_eq!(sparse::spgemm(&stream, &a, &a)?.values().to_vec(&stream)?, [1.0, 8.0, 9.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// If the shapes do not fit together or the result does not fit `I`, and during a capture.
+#[doc(alias("cusparseSpGEMM", "cusparseSpGEMM_compute"))]
 #[doc(alias = "matmul")]
 pub fn spgemm<'a, T: SparseElement, I: SparseIndex>(
     stream: &Stream,

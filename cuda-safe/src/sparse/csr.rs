@@ -78,6 +78,7 @@ impl<T: SparseElement, I: SparseIndex> Csr<T, I> {
     /// # Errors
     /// If the lengths disagree, the offsets fall or a column is out of range; the message names the first such row. Also
     /// if a size does not fit `I`, and during a capture.
+    #[doc(alias("cusparseCreateCsr"))]
     pub fn from_host<J: HostIndex>(
         stream: &Stream,
         shape: [usize; 2],
@@ -91,6 +92,14 @@ impl<T: SparseElement, I: SparseIndex> Csr<T, I> {
     }
 
     /// From the row, column and value of each entry on the host, in any order. Repeats are added up in that order.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let a = sparse::Csr::<f32>::from_triplets(&stream, [2, 2], &[1, 0, 1], &[0, 1, 0], &[1.0, 2.0, 4.0])?;
+    /// assert_eq!(a.to_dense(&stream)?.to_vec(&stream)?, [0.0, 2.0, 5.0, 0.0]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If the lengths disagree, an entry is outside the matrix or a size does not fit `I`, and during a capture.
@@ -230,6 +239,7 @@ impl<T: SparseElement, I: SparseIndex> CsrRef<'_, T, I> {
     /// A new matrix that stores what this view shows. It waits for the stream.
     ///
     /// Products with a stored transpose are faster than those with the view, and add in a fixed order.
+    #[doc(alias("cusparseCsr2cscEx2"))]
     #[doc(alias = "transpose", alias = "csr2csc")]
     pub fn to_csr(&self, stream: &Stream) -> Result<Csr<T, I>> {
         const OPERATION: &str = "CsrRef::to_csr";
@@ -237,7 +247,9 @@ impl<T: SparseElement, I: SparseIndex> CsrRef<'_, T, I> {
             return self.stored.try_clone(stream).on_behalf_of(OPERATION);
         }
         Csr::make(OPERATION, stream, || {
-            if let Some(mut arrays) = transpose::by_cusparse(OPERATION, stream, self.stored)? {
+            if let Some(mut arrays) =
+                transpose::by_cusparse(OPERATION, stream, (&self.stored.pattern, &self.stored.values))?
+            {
                 if is_complex::<T>() && self.operation == Operation::Adjoint {
                     arrays.2 = private_copy(OPERATION, stream, conj_if(arrays.2.as_view(), true))?;
                 }

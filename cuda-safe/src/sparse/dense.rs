@@ -17,8 +17,17 @@ use crate::{
 impl<T: SparseElement, I: SparseIndex> Csr<T, I> {
     /// The elements of a dense matrix that are not 0. It waits for the stream.
     ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let a = Matrix::from_row_major(&stream, 2, 2, &[2.0, 0.0, 0.0, 4.0])?;
+    /// assert_eq!(sparse::Csr::<f64>::from_dense(&stream, &a)?.nnz(), 2);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If a size does not fit `I`, and during a capture.
+    #[doc(alias("cusparseDenseToSparse_convert"))]
     pub fn from_dense(stream: &Stream, dense: impl AsView<T, 2>) -> Result<Self> {
         const OPERATION: &str = "Csr::from_dense";
         let dense = dense.as_view();
@@ -52,6 +61,7 @@ impl<T: SparseElement, I: SparseIndex> Csr<T, I> {
     }
 
     /// A new row-major matrix with the same elements.
+    #[doc(alias("cusparseSparseToDense"))]
     pub fn to_dense(&self, stream: &Stream) -> Result<Matrix<T>> {
         CsrRef::from(self).to_dense(stream).on_behalf_of("Csr::to_dense")
     }

@@ -29,8 +29,22 @@ const WIDEST: usize = 1 << 19;
 ///
 /// See [`cusparseSpMV`](https://docs.nvidia.com/cuda/cusparse/#cusparsespmv).
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// use cuda_safe::sparse::{self, Csr};
+///
+/// let a = Csr::<f64>::from_triplets(&stream, [2, 2], &[0, 0, 1], &[0, 1, 1], &[1.0, 2.0, 3.0])?;
+/// let x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// let mut y = Buffer::from_slice(&stream, &[3.0, 4.0])?;
+/// sparse::spmv(&stream, 1.0, &a, &x, 0.0, &mut y)?;
+/// assert_eq!(y.to_vec(&stream)?, [5.0, 6.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// If the lengths do not fit the matrix.
+#[doc(alias("cusparseSpMV"))]
 #[doc(alias = "matvec", alias = "csrmv")]
 pub fn spmv<'a, T: SparseElement, I: SparseIndex>(
     stream: &Stream,
@@ -61,8 +75,22 @@ pub fn spmv<'a, T: SparseElement, I: SparseIndex>(
 ///
 /// See [`cusparseSpMM`](https://docs.nvidia.com/cuda/cusparse/#cusparsespmm).
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// use cuda_safe::sparse::{self, Csr};
+///
+/// let a = Csr::<f64>::from_triplets(&stream, [2, 2], &[0, 0, 1], &[0, 1, 1], &[1.0, 2.0, 3.0])?;
+/// let b = Matrix::from_row_major(&stream, 2, 2, &[1.0, 0.0, 0.0, 10.0])?;
+/// let mut c = Matrix::zeros(&stream, 2, 2)?;
+/// sparse::spmm(&stream, 1.0, a.t(), &b, 0.0, &mut c)?;
+/// assert_eq!(c.to_vec(&stream)?, [1.0, 0.0, 2.0, 30.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// If the shapes do not fit together.
+#[doc(alias("cusparseSpMM"))]
 #[doc(alias = "csrmm")]
 pub fn spmm<'a, T: SparseElement, I: SparseIndex>(
     stream: &Stream,
@@ -119,7 +147,12 @@ impl<T: SparseElement, I: SparseIndex> Product<'_, T, I> {
             if a.stored.has_short_rows && a.operation == Operation::Plain && c.form.shape[1] == 1 {
                 // SAFETY: a dense column has no gaps, the shapes fit, and `c` is the output.
                 return unsafe {
-                    short_rows::multiply((operation, stream), [alpha, beta], a.stored, [b.view(), c.view()])
+                    short_rows::multiply(
+                        (operation, stream),
+                        [alpha, beta],
+                        (&a.stored.pattern, &a.stored.values),
+                        [b.view(), c.view()],
+                    )
                 };
             }
             if let (ScalarValue::Host(alpha), ScalarValue::Host(beta)) = (alpha, beta) {

@@ -1,12 +1,11 @@
 //! Launches the kernels of `sparse.cu`, which multiply a vector by a matrix of short rows faster than cuSPARSE does.
 
 use super::{
-    csr::Csr,
     element::{SparseElement, SparseIndex},
     pattern::Pattern,
 };
 use crate::{
-    Access, LaunchConfig, Result, Scalar, Stream, View, element::is_complex, kernel::builtin::Builtins,
+    Access, Buffer, LaunchConfig, Result, Scalar, Stream, View, element::is_complex, kernel::builtin::Builtins,
     view::ScalarValue,
 };
 use cuda_safe_kernels::parameters::sparse::{BLOCK_ROWS, RowProduct, RowSearch};
@@ -61,14 +60,15 @@ pub fn suits<T: SparseElement, I: SparseIndex>(
 pub unsafe fn multiply<T: SparseElement, I: SparseIndex>(
     call: (&'static str, &Stream),
     given: [ScalarValue<'_, T>; 2],
-    a: &Csr<T, I>,
+    (pattern, values): (&Pattern<I>, &Buffer<T>),
     [x, y]: [View<'_, T, 2>; 2],
 ) -> Result<()> {
-    let [offsets, columns] = a.pattern.accesses();
-    let arrays = [offsets, columns, a.values.as_view().access(false), x.access(false), y.access(true)];
+    let [offsets, columns] = pattern.accesses();
+    let arrays = [offsets, columns, values.as_view().access(false), x.access(false), y.access(true)];
     let mut accesses: SmallVec<[Access<'_>; 8]> = SmallVec::from_slice(&arrays);
     let [offsets, columns, values, x, y] = arrays.map(|access| access.address);
-    let mut product = RowProduct { rows: a.rows(), offsets, columns, values, x, y, scalars: [0; 2], numbers: [0; 2] };
+    let mut product =
+        RowProduct { rows: pattern.shape[0], offsets, columns, values, x, y, scalars: [0; 2], numbers: [0; 2] };
     for (which, scalar) in given.into_iter().enumerate() {
         match scalar {
             ScalarValue::Host(number) => bytemuck::bytes_of_mut(&mut product.numbers[which])[..size_of::<T>()]

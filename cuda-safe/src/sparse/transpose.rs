@@ -1,9 +1,9 @@
 //! cuSPARSE's transposition.
 
 use super::{
-    csr::Csr,
     element::{SparseElement, SparseIndex},
     handle,
+    pattern::Pattern,
     spgemm::Arrays,
 };
 use crate::{Buffer, Result, Stream, raw::out};
@@ -12,23 +12,23 @@ use cusparse_sys::*;
 /// cuSPARSE counts in 32 bits, and does not say how near their end it can go.
 const LARGEST: usize = 1 << 30;
 
-/// The arrays of the transpose of `a`, which have yet to be checked. `None` if it is empty or beyond cuSPARSE.
+/// The arrays of a matrix's transpose, which have yet to be checked. `None` if it is empty or beyond cuSPARSE.
 ///
 /// The stream is not being captured.
 pub fn by_cusparse<T: SparseElement, I: SparseIndex>(
     operation: &'static str,
     stream: &Stream,
-    a: &Csr<T, I>,
+    (pattern, stored): (&Pattern<I>, &Buffer<T>),
 ) -> Result<Option<Arrays<T, I>>> {
-    let sizes = [a.rows(), a.cols(), a.nnz()];
+    let sizes @ [_, cols, entries] = [pattern.shape[0], pattern.shape[1], stored.len()];
     if size_of::<I>() > 4 || !sizes.iter().all(|size| (1..=LARGEST).contains(size)) {
         return Ok(None);
     }
-    let (offsets, columns) = (Buffer::uninitialized(stream, a.cols() + 1)?, Buffer::uninitialized(stream, a.nnz())?);
-    let values = Buffer::<T>::uninitialized(stream, a.nnz())?;
-    let [from_offsets, from_columns] = a.pattern.accesses();
+    let (offsets, columns) = (Buffer::uninitialized(stream, cols + 1)?, Buffer::uninitialized(stream, entries)?);
+    let values = Buffer::<T>::uninitialized(stream, entries)?;
+    let [from_offsets, from_columns] = pattern.accesses();
     let [to_offsets, to_columns] = [&offsets, &columns].map(|indices: &Buffer<I>| indices.as_view().access(true));
-    let (from, to) = (a.values.as_view().access(false), values.as_view().access(true));
+    let (from, to) = (stored.as_view().access(false), values.as_view().access(true));
     let mut accesses = vec![from, from_offsets, from_columns, to, to_offsets, to_columns];
     let [rows, cols, entries] = sizes.map(|size| size as i32);
     macro_rules! call {

@@ -15,7 +15,7 @@ use crate::{
     ops::{self, Index, Min, copy_as},
     raw::{Raw, out},
     stream::{Place, Resource},
-    view::Shape,
+    view::{Layout, Shape},
 };
 use cuda_sys::driver::cuMemsetD8Async;
 use cusparse_sys::*;
@@ -32,7 +32,7 @@ const ALGORITHM: cusparseSpSVAlg_t = cusparseSpSVAlg_t::CUSPARSE_SPSV_ALG_DEFAUL
 /// let a = Csr::<f64>::from_host(&stream, [2, 2], &[0, 2, 4], &[0, 1, 0, 1], &[2.0, 9.0, 1.0, 4.0])?;
 /// let lower = Triangular::new(&stream, Triangle::Lower, Diagonal::NonUnit, &a)?;
 /// let (b, mut x) = (Buffer::from_slice(&stream, &[2.0, 9.0])?, Buffer::zeros(&stream, 2)?);
-/// lower.solve(&stream, &b, &mut x)?;
+/// lower.solve_into(&stream, &b, &mut x)?;
 /// assert_eq!(x.to_vec(&stream)?, [1.0, 2.0]);
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
@@ -107,18 +107,20 @@ impl<T: SparseElement, I: SparseIndex> Triangular<T, I> {
         Result::on_behalf_of(make(), OPERATION)
     }
 
-    /// Solves `triangle * x = b`. Solves with one `Triangular` run one after the other, on whatever streams.
+    /// Solves `triangle * x = b`, for a vector or for each column of a matrix in turn. Solves with one `Triangular` run
+    /// one after the other, on whatever streams.
     ///
     /// # Errors
-    /// If a length is not the matrix's.
-    pub fn solve(&self, stream: &Stream, b: impl AsView<T, 1>, mut x: impl AsViewMut<T, 1>) -> Result<()> {
-        self.solve_columns("Triangular::solve", stream, b.as_view().into_col(), x.as_view_mut().into_col())
-    }
-
-    /// [`solve`](Self::solve) for each column in turn.
-    #[doc(alias = "spsm", alias = "trsm")]
-    pub fn solve_matrix(&self, stream: &Stream, b: impl AsView<T, 2>, mut x: impl AsViewMut<T, 2>) -> Result<()> {
-        self.solve_columns("Triangular::solve_matrix", stream, b.as_view(), x.as_view_mut())
+    /// If `b` and `x` differ in shape, or lack the matrix's rows.
+    #[doc(alias = "cusparseSpSV_solve", alias = "cusparseSpSM_solve", alias = "spsm")]
+    pub fn solve_into<const M: usize>(
+        &self,
+        stream: &Stream,
+        b: impl AsView<T, M>,
+        mut x: impl AsViewMut<T, M>,
+    ) -> Result<()> {
+        const { assert!(M == 1 || M == 2, "b and x are vectors or matrices") };
+        self.solve_columns("Triangular::solve_into", stream, columns(b.as_view()), ViewMut(columns(x.as_view_mut().0)))
     }
 
     fn solve_columns(
@@ -138,7 +140,7 @@ impl<T: SparseElement, I: SparseIndex> Triangular<T, I> {
             Shape(x.shape())
         );
         let operands = [self.matrix.values.as_view().access(false), b.access(false), x.0.access(true)];
-        operands.iter().try_for_each(|access| access.check_device(operation, stream.device()))?;
+        stream.check_devices(operation, &operands)?;
         let Some(analysis) = &self.analysis else { return copy_as(operation, stream, b, x) };
         (0..b.cols()).try_for_each(|col| {
             let b = Dense::new(operation, stream, b.narrow(1, col..=col)?, true)?;
@@ -228,4 +230,10 @@ impl<T: SparseElement, I: SparseIndex> fmt::Debug for Triangular<T, I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Triangular").field(&self.matrix).finish()
     }
+}
+
+/// A matrix as it is, or a vector as one column.
+fn columns<T: SparseElement, const M: usize>(view: View<'_, T, M>) -> View<'_, T, 2> {
+    let shape = [view.shape()[0], view.shape().get(1).copied().unwrap_or(1)];
+    view.part((Layout { shape, strides: [view.strides()[0], view.strides().get(1).copied().unwrap_or(0)] }, 0))
 }

@@ -38,6 +38,22 @@ enum Origin {
 
 impl Stream {
     /// Marks the present end of the stream.
+    ///
+    /// NVIDIA's manual: <https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__EVENT.html>.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let (other, event) = (stream.device().new_stream()?, stream.record_event()?);
+    /// other.wait(&event)?;
+    /// other.synchronize()?;
+    /// assert!(event.is_reached()?);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// It is refused in a capture.
+    #[doc(alias("cuEventRecord", "cudaEventRecord"))]
     pub fn record_event(&self) -> Result<Event> {
         self.record("Stream::record_event", CUevent_flags::CU_EVENT_DISABLE_TIMING.0)
     }
@@ -51,6 +67,16 @@ impl Stream {
     ///
     /// Earlier work on the stream does not count. Time in which the stream stands idle does: while the host loads a
     /// kernel, say, or another stream has yet to write an input. So warm up first, or time a graph's replay.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let mut x = Buffer::<f32>::zeros(&stream, 1 << 20)?;
+    /// let (time, ()) = stream.time(|| ops::fill(&stream, 1.0, &mut x))?;
+    /// println!("{time:?}");
+    /// assert_eq!(x.slice(..1)?.to_vec(&stream)?, [1.0]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// Those of `work`. During a capture, it is refused before `work` is called.
@@ -72,6 +98,10 @@ impl Stream {
     /// Makes later work on this stream wait, on the device, until `event` is reached.
     ///
     /// The automatic ordering counts this, and adds no wait of its own for the work before the event.
+    ///
+    /// # Errors
+    /// It is refused in a capture.
+    #[doc(alias("cuStreamWaitEvent", "cudaStreamWaitEvent"))]
     pub fn wait(&self, event: &Event) -> Result<()> {
         self.check_uncaptured("Stream::wait")?;
         // SAFETY: the event is alive, and the wait touches no memory.
@@ -118,6 +148,7 @@ impl Event {
     }
 
     /// Blocks the host until the event is reached.
+    #[doc(alias("cuEventSynchronize", "cudaEventSynchronize"))]
     pub fn synchronize(&self) -> Result<()> {
         self.wait_on_host("Event::synchronize")
     }
@@ -144,6 +175,7 @@ impl Event {
     ///
     /// # Errors
     /// If either was not made by [`Stream::record_timed_event`], or they are on different devices.
+    #[doc(alias("cuEventElapsedTime", "cudaEventElapsedTime"))]
     pub fn elapsed_since(&self, start: &Event) -> Result<Duration> {
         const OPERATION: &str = "Event::elapsed_since";
         static HAS_V2: LazyLock<bool> = LazyLock::new(|| LIBRARY.is_available("cuEventElapsedTime_v2"));

@@ -57,6 +57,8 @@ impl Stream {
     /// replay starts it afresh, so make a graph's inputs before the capture. Other threads carry on, and their work
     /// is not recorded.
     ///
+    /// NVIDIA's manual: <https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__GRAPH.html>.
+    ///
     /// ```no_run
     /// use cuda_safe::{Device, Matrix, blas};
     ///
@@ -76,13 +78,15 @@ impl Stream {
     /// Those of `record`, after which, as after a panic, the stream works as before. Inside, a call that waits,
     /// returns data to the host, or uses another stream, an event or the raw handle fails with
     /// [`Error::Capture`](crate::Error::Capture), and the capture can go on.
+    #[doc(alias("cuGraphInstantiate", "cudaGraphInstantiate"))]
     pub fn capture<R>(&self, record: impl FnOnce() -> Result<R>) -> Result<(Graph, R)> {
         self.capture_as("Stream::capture", record)
     }
 
     /// [`capture`](Self::capture) with a begin and an end, for work that does not fit in one closure.
     ///
-    /// Each piece of the work is given to [`Capture::record`]. Calls in between run as usual.
+    /// Each piece of the work is given to [`Capture::record`]. Calls in between run as usual, except that the
+    /// thread can make no other capture, loop or branch, and leaves dropped pinned memory and modules for later.
     ///
     /// ```no_run
     /// use cuda_safe::{Buffer, Device, ops};
@@ -152,6 +156,10 @@ impl Capture {
     }
 
     /// Ends the capture, and returns what it recorded. After an error too, the stream works as before.
+    ///
+    /// # Errors
+    /// If raw work has broken the capture, or the driver cannot make a graph of it.
+    #[doc(alias("cuStreamEndCapture", "cudaStreamEndCapture"))]
     pub fn end(self) -> Result<Graph> {
         self.end_as("Capture::end")
     }
@@ -179,6 +187,7 @@ impl Graph {
     ///
     /// # Errors
     /// If a guard on pinned memory that the graph uses is alive, or was forgotten.
+    #[doc(alias("cuGraphLaunch", "cudaGraphLaunch"))]
     pub fn replay(&self, stream: &Stream) -> Result<()> {
         const OPERATION: &str = "Graph::replay";
         stream.check_uncaptured(OPERATION)?;

@@ -78,6 +78,21 @@ pub(super) struct Slot {
 
 impl Device {
     /// Makes a stream. It is non-blocking: it does not wait for the legacy default stream, nor that for it.
+    ///
+    /// NVIDIA's manual: <https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__STREAM.html>.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// let device = Device::new(0)?;
+    /// let (stream, other) = (device.new_stream()?, device.new_stream()?);
+    /// let x = Buffer::from_slice(&stream, &[1, 2])?;
+    /// assert_eq!(x.to_vec(&other)?, [1, 2]); // behind the upload
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the driver has no resources left, or work on the device has faulted.
+    #[doc(alias("cuStreamCreate", "cudaStreamCreate"))]
     pub fn new_stream(&self) -> Result<Stream> {
         self.sweep(Sweep::Cheap);
         self.with_reclaim(|| Timeline::new(self)).map(Stream::of).during("Device::new_stream")

@@ -65,6 +65,7 @@ pub(crate) use reclaim::deferred::{Deleter, Kind, Sweep};
 pub use submit::submission::Submission;
 #[cfg(any(feature = "async", feature = "nccl"))]
 pub(crate) use thread::become_background;
+#[cfg(any(feature = "fft", feature = "nccl"))]
 pub(crate) use thread::check_can_wait;
 pub use track::access::Access;
 pub(crate) use track::resource::{HostLoan, Place, Resource};

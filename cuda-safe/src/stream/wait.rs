@@ -6,14 +6,29 @@ use super::{
     thread,
     track::recorded::is_ready,
 };
-use crate::{Result, error::During};
+use crate::{
+    Result,
+    error::{During, ensure},
+};
 use cuda_sys::driver::{cuStreamQuery, cuStreamSynchronize};
+use std::fmt::Display;
 
 impl Stream {
     /// Waits until all work queued so far is done.
     ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let mut x = Buffer::<f32>::zeros(&stream, 2)?;
+    /// ops::fill(&stream, 1.0, &mut x)?;
+    /// stream.synchronize()?;
+    /// assert!(stream.is_idle()?);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// If any work on the device has faulted.
+    #[doc(alias("cuStreamSynchronize", "cudaStreamSynchronize"))]
     pub fn synchronize(&self) -> Result<()> {
         self.wait_for_all("Stream::synchronize")
     }
@@ -42,7 +57,20 @@ impl Stream {
         thread::check_not_submitting(operation).and_then(|()| self.check_uncaptured(operation))
     }
 
+    /// The same for a call that returns a result, with the name of its form that does not. It comes first, so that a
+    /// refusal records nothing.
+    pub(crate) fn check_can_return(&self, operation: &'static str, instead: impl Display) -> Result<()> {
+        ensure!(
+            !self.is_captured(),
+            Capture,
+            operation,
+            "a graph cannot hold a call that waits for its result; `{instead}` leaves it on the device, and can be captured"
+        );
+        thread::check_not_submitting(operation)
+    }
+
     /// Whether all work queued so far is done. It does not wait.
+    #[doc(alias("cuStreamQuery", "cudaStreamQuery"))]
     pub fn is_idle(&self) -> Result<bool> {
         self.check_uncaptured("Stream::is_idle")?;
         let _current = self.device().enter().during("Stream::is_idle")?;

@@ -46,7 +46,8 @@ impl<T: Pod, const N: usize> Array<T, N> {
         Self::row_major("Array::zeros_with_shape", stream, shape, true)
     }
 
-    /// A row-major array with unspecified values, at no cost on the device. Reading them is safe.
+    /// A row-major array with unspecified values, at no cost on the device. Reading them is safe, and can show
+    /// those of a buffer that was dropped.
     pub fn uninitialized_with_shape(stream: &Stream, shape: [usize; N]) -> Result<Self> {
         Self::row_major("Array::uninitialized_with_shape", stream, shape, false)
     }
@@ -119,11 +120,23 @@ impl<T: Pod> Scalar<T> {
 
 impl<T: Pod> Matrix<T> {
     /// A row-major matrix of zeros. For a column-major one, use `zeros(stream, cols, rows)?.into_transposed()`.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// assert_eq!(Matrix::<f32>::zeros(&stream, 2, 3)?.shape(), [2, 3]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the device has no room, which [`Error::is_out_of_memory`](crate::Error::is_out_of_memory) tells. The program
+    /// can go on.
     pub fn zeros(stream: &Stream, rows: usize, cols: usize) -> Result<Self> {
         Self::row_major("Matrix::zeros", stream, [rows, cols], true)
     }
 
-    /// A row-major matrix with unspecified values, at no cost on the device. Reading them is safe.
+    /// A row-major matrix with unspecified values, at no cost on the device. Reading them is safe, and can show
+    /// those of a buffer that was dropped.
     pub fn uninitialized(stream: &Stream, rows: usize, cols: usize) -> Result<Self> {
         Self::row_major("Matrix::uninitialized", stream, [rows, cols], false)
     }
@@ -155,7 +168,8 @@ impl<T: Pod> Batch<T> {
         Self::row_major("Batch::zeros", stream, [count, rows, cols], true)
     }
 
-    /// `count` row-major matrices with unspecified values, at no cost on the device. Reading them is safe.
+    /// `count` row-major matrices with unspecified values, at no cost on the device. Reading them is safe, and can show
+    /// those of a buffer that was dropped.
     pub fn uninitialized(stream: &Stream, count: usize, rows: usize, cols: usize) -> Result<Self> {
         Self::row_major("Batch::uninitialized", stream, [count, rows, cols], false)
     }

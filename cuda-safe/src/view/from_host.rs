@@ -36,6 +36,18 @@ impl<T: Pod> Scalar<T> {
 
 impl<T: Pod> Matrix<T> {
     /// A row-major matrix, from its rows one after the other.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let a = Matrix::from_row_major(&stream, 2, 3, &[1, 2, 3, 4, 5, 6])?;
+    /// assert_eq!(a.col(1)?.to_vec(&stream)?, [2, 5]);
+    /// assert_eq!(a.block(.., 1..)?.t().to_vec(&stream)?, [2, 5, 3, 6]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If there are not `rows * cols` values, or the device has no room.
     pub fn from_row_major(stream: &Stream, rows: usize, cols: usize, values: &[T]) -> Result<Self> {
         Self::uploaded("Matrix::from_row_major", stream, [rows, cols], values)
     }

@@ -228,6 +228,14 @@ impl<const N: usize> Layout<N> {
     }
 }
 
+/// The number of elements, if they follow the first without gaps.
+pub(crate) fn dense_len(shape: &[usize], strides: &[isize]) -> Option<usize> {
+    let mut axes: Vec<(isize, usize)> = strides.iter().copied().zip(shape.iter().copied()).collect();
+    axes.retain(|&(_, size)| size != 1);
+    axes.sort_unstable();
+    axes.iter().try_fold(1, |len, &(stride, size)| (stride == len as isize).then_some(len * size))
+}
+
 #[inline]
 pub(super) fn check_axis<const N: usize>(operation: &'static str, axis: usize) -> Result<()> {
     ensure!(axis < N, OutOfBounds, operation, "there is no axis {axis} in a view that has {N}");

@@ -15,7 +15,7 @@ pub use array::{Array, Batch, Matrix, Scalar};
 pub(crate) use convert::ScalarValue;
 pub use convert::{AsView, AsViewMut, ScalarArg};
 pub(crate) use from_host::check_len;
-pub(crate) use layout::{Layout, MAX_RANK, Shape};
+pub(crate) use layout::{Layout, MAX_RANK, Shape, dense_len};
 pub(crate) use slice::sliceable;
 pub use slice::{Slice, SliceMut};
 pub use strided::{

@@ -57,11 +57,30 @@ impl<'a, T: Pod> Slice<'a, T> {
     /// The same elements in another shape, with the last axis running fastest.
     ///
     /// For a column-major matrix, use `reshape([cols, rows])?.t()`.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let x = Buffer::from_slice(&stream, &[1, 2, 3, 4])?;
+    /// assert_eq!(x.as_slice().reshape([2, 1, 2])?.permute([2, 1, 0])?.to_vec(&stream)?, [1, 3, 2, 4]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the shape has another number of elements.
     pub fn reshape<const N: usize>(self, shape: [usize; N]) -> Result<View<'a, T, N>> {
         self.0.reshape(shape)
     }
 
     /// Any layout over these elements: index `i` leads to element `offset + i[0] * strides[0] + ...`.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let x = Buffer::from_slice(&stream, &[1, 2, 3, 4])?;
+    /// assert_eq!(x.as_slice().strided(0, [3, 2], [1, 1])?.to_vec(&stream)?, [1, 2, 2, 3, 3, 4]); // a sliding window
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
     ///
     /// # Errors
     /// If some index leads outside the slice.

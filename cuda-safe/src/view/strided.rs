@@ -77,6 +77,17 @@ impl<'a, T: Pod, const N: usize> View<'a, T, N> {
     }
 
     /// Repeats the view to fill `shape`, as NumPy does: an axis of size 1 takes any size, and new axes go in front.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// let x = Buffer::from_slice(&stream, &[1, 2])?;
+    /// assert_eq!(x.as_view().broadcast([2, 2])?.to_vec(&stream)?, [1, 2, 1, 2]);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If an axis has neither size 1 nor the size that `shape` gives it.
     pub fn broadcast<const M: usize>(self, shape: [usize; M]) -> Result<View<'a, T, M>> {
         Ok(self.part((self.layout.broadcast("broadcast", shape)?, 0)))
     }

@@ -2,6 +2,15 @@
 //!
 //! A bare name reaches the variant that CUDA 13.0's header selects, which an older driver may lack. The variants
 //! that CUDA 12's headers select stand beside it under their suffixed names; `_v1` stands for the bare export.
+//!
+//! ```no_run
+//! use cuda_sys::driver::{cuDeviceGetCount, cuInit};
+//!
+//! let mut count = 0;
+//! // SAFETY: the output is valid for a write.
+//! unsafe { cuInit(0).and_then(|()| cuDeviceGetCount(&mut count)) }?;
+//! # Ok::<(), cuda_sys::Error>(())
+//! ```
 
 #[rustfmt::skip]
 mod generated;

@@ -1,4 +1,13 @@
 //! The run-time compiler, from `nvrtc.h`: <https://docs.nvidia.com/cuda/nvrtc/>.
+//!
+//! ```no_run
+//! use cuda_sys::nvrtc::nvrtcGetNumSupportedArchs;
+//!
+//! let mut count = 0;
+//! // SAFETY: the output is valid for a write.
+//! unsafe { nvrtcGetNumSupportedArchs(&mut count) }?;
+//! # Ok::<(), cuda_sys::Error>(())
+//! ```
 
 #[rustfmt::skip]
 mod generated;

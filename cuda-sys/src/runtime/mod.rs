@@ -5,6 +5,15 @@
 //! Names and signatures are CUDA 13's. With a CUDA 12 library, a call reaches the symbol that has the same ABI
 //! there, or returns [`Error::Incompatible`](crate::Error::Incompatible). CUDA 12's own variants have suffixed
 //! names, with `_v1` for a bare name that CUDA 13 reuses, and their structs end in `_cuda12`.
+//!
+//! ```no_run
+//! use cuda_sys::runtime::cudaGetDeviceCount;
+//!
+//! let mut count = 0;
+//! // SAFETY: the output is valid for a write.
+//! unsafe { cudaGetDeviceCount(&mut count) }?;
+//! # Ok::<(), cuda_sys::Error>(())
+//! ```
 
 #[rustfmt::skip]
 mod generated;

@@ -67,3 +67,22 @@ fn a_derived_struct_is_an_element_and_integers_can_be_filled() -> Outcome {
     assert_eq!(edges.to_vec(&stream)?, [Edge(0, 7), Edge(7, 7)]);
     Ok(())
 }
+
+/// What 0.3.0 allowed must still compile: later names may neither clash with its own, nor hide its methods.
+mod glob_imports {
+    use cuda_safe::{blas::*, nccl::*, ops::*, *};
+
+    fn shape(matrix: &mut Matrix<f32>, _: Option<Product<'_, f32, f32>>, _: Reduction) -> [usize; 2] {
+        matrix.shape()
+    }
+
+    fn keep_their_meaning() -> cuda_safe_tests::Outcome {
+        let stream = cuda_safe_tests::stream();
+        let mut matrix = Matrix::zeros(&stream, 2, 3)?;
+        fill(&stream, 1.0, &mut matrix)?;
+        assert_eq!(shape(&mut matrix, None, Reduction::Sum), [2, 3]);
+        Ok(())
+    }
+
+    cuda_safe_tests::on_double!(keep_their_meaning);
+}

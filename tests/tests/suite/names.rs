@@ -250,7 +250,7 @@ fn every_sparse_call_names_itself() -> Outcome {
         ("add", |s, _| sparse::add(s, 1.0, &*A, 1.0, &*A).map(drop)),
         ("spgemm", |s, _| sparse::spgemm(s, &*A, &*A).map(drop)),
         ("Triangular::new", |s, _| lower(s).map(drop)),
-        ("Triangular::solve", |s, o| LOWER.solve(s, o.x, o.y)),
+        ("Triangular::solve_into", |s, o| LOWER.solve_into(s, o.x, o.y)),
         ("Stream::run_if", |s, _| s.run_if(&*FLAG, || Ok(()))),
         ("SolverStatus::new", |s, _| SolverStatus::new(s).map(drop)),
         // With no work in the closures, whose errors keep their own names.

@@ -26,6 +26,8 @@ use cuda_sys::driver::CUdeviceptr;
 /// A long batch of small matrices goes to the crate's own kernels, unless the options name a
 /// [`Backend`](crate::blas::Backend).
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublasgemmstridedbatchedex>.
+///
 /// ```no_run
 /// use cuda_safe::{Batch, Device, Matrix, blas};
 ///
@@ -36,6 +38,11 @@ use cuda_sys::driver::CUdeviceptr;
 /// blas::gemm_batched(&stream, 1.0, &a, b.as_view().broadcast([10, 13, 35])?, 0.0, &mut c)?;
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasGemmStridedBatchedEx", "cublasSgemmStridedBatched", "cublasDgemmStridedBatched"))]
+#[doc(alias("cublasCgemmStridedBatched", "cublasZgemmStridedBatched", "cublasHgemmStridedBatched"))]
 pub fn gemm_batched<A: GemmInput<C>, C: Pod>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<A::Scale>,
@@ -53,8 +60,24 @@ pub fn gemm_batched<A: GemmInput<C>, C: Pod>(
 /// It is one cuBLAS call if the matrices of each list have the same strides and all start on a multiple of 16 bytes.
 /// Otherwise it is one call for each product.
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublasgemmbatchedex>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let mut c = Matrix::zeros(&stream, 2, 2)?;
+/// let mut d = Matrix::zeros(&stream, 2, 2)?;
+/// let outputs = &mut [c.as_view_mut(), d.as_view_mut()];
+/// blas::gemm_list(&stream, 1.0, &[a.as_view(), a.t()], &[a.as_view(); 2], 0.0, outputs)?;
+/// assert_eq!(d.to_vec(&stream)?, [10.0, 14.0, 14.0, 20.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// Also unless the lists are equally long, and all products have the same shapes.
+#[doc(alias("cublasGemmBatchedEx", "cublasSgemmBatched", "cublasDgemmBatched", "cublasCgemmBatched"))]
+#[doc(alias("cublasZgemmBatched", "cublasHgemmBatched"))]
 pub fn gemm_list<A: GemmInput<C>, C: Pod>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<A::Scale>,

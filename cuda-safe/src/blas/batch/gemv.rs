@@ -18,6 +18,25 @@ use cublas_sys::{cublasHandle_t, cublasOperation_t as Op};
 /// `y[i] = alpha * a[i] * x[i] + beta * y[i]`, where `x[i]` and `y[i]` are the rows of two matrices.
 ///
 /// To share one input among all products, [`broadcast`](crate::View::broadcast) it.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-gemvstridedbatched>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Batch::from_row_major(&stream, 2, 1, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let x = Matrix::from_row_major(&stream, 2, 2, &[1.0, 1.0, 1.0, -1.0])?;
+/// let mut y = Matrix::<f64>::zeros(&stream, 2, 1)?;
+/// blas::gemv_batched(&stream, 1.0, &a, &x, 0.0, &mut y)?;
+/// assert_eq!(y.to_vec(&stream)?, [3.0, -1.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSgemvStridedBatched", "cublasDgemvStridedBatched", "cublasCgemvStridedBatched"))]
+#[doc(alias("cublasZgemvStridedBatched", "cublasHSHgemvStridedBatched", "cublasHSSgemvStridedBatched"))]
+#[doc(alias("cublasTSTgemvStridedBatched", "cublasTSSgemvStridedBatched"))]
 pub fn gemv_batched<A: GemvInput<Y>, Y: Pod>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<A::Scale>,
@@ -49,8 +68,12 @@ pub fn gemv_batched<A: GemvInput<Y>, Y: Pod>(
 /// It is one cuBLAS call if the views of each list have the same strides and all start on a multiple of 16 bytes.
 /// Otherwise it is one call for each product.
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-gemvbatched>.
+///
 /// # Errors
 /// Also unless the lists are equally long, and all matrices have the same shape.
+#[doc(alias("cublasSgemvBatched", "cublasDgemvBatched", "cublasCgemvBatched", "cublasZgemvBatched"))]
+#[doc(alias("cublasHSHgemvBatched", "cublasHSSgemvBatched", "cublasTSTgemvBatched", "cublasTSSgemvBatched"))]
 pub fn gemv_list<A: GemvInput<Y>, Y: Pod>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<A::Scale>,

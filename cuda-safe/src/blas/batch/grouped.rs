@@ -46,6 +46,8 @@ struct Member<'a, A: GemmInput<C>, C> {
 /// It is one cuBLAS call where cuBLAS has the routine (12.5 on), both sides have the same real floating-point type,
 /// all matrices start on a multiple of 16 bytes, and no graph is being captured. Otherwise it is one for each product.
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublasgemmgroupedbatchedex>.
+///
 /// ```no_run
 /// use cuda_safe::{Device, Matrix, blas::{self, Product}};
 ///
@@ -58,6 +60,10 @@ struct Member<'a, A: GemmInput<C>, C> {
 /// ])?;
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasGemmGroupedBatchedEx", "cublasSgemmGroupedBatched", "cublasDgemmGroupedBatched"))]
 pub fn gemm_grouped<A: GemmInput<C>, C: Pod>(stream: impl StreamArg, products: &mut [Product<'_, A, C>]) -> Result<()> {
     let (call, zero) = (Call::new("gemm_grouped", &stream), A::Scale::zeroed());
     for (index, Product { a, b, c, .. }) in products.iter().enumerate() {

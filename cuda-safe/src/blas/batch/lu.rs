@@ -77,6 +77,8 @@ pub enum System {
 /// `u` replaces the upper triangle, and `l`, whose diagonal is ones, the rest. Column-major matrices are used where
 /// they are, and others go through a temporary.
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-getrfbatched>.
+///
 /// ```no_run
 /// use cuda_safe::{Batch, Device, blas::{self, System}};
 ///
@@ -92,6 +94,7 @@ pub enum System {
 ///
 /// # Errors
 /// Also if one matrix spans 2^31 elements or more, or all together have that many rows.
+#[doc(alias("cublasSgetrfBatched", "cublasDgetrfBatched", "cublasCgetrfBatched", "cublasZgetrfBatched"))]
 pub fn getrf_batched<T: BlasElement>(
     stream: impl StreamArg,
     mut a: impl AsViewMut<T, 3>,
@@ -100,6 +103,12 @@ pub fn getrf_batched<T: BlasElement>(
 }
 
 /// Replaces each `b[i]` by the solution of `system`, given the results of [`getrf_batched`] for `a`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-getrsbatched>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSgetrsBatched", "cublasDgetrsBatched", "cublasCgetrsBatched", "cublasZgetrsBatched"))]
 pub fn getrs_batched<T: BlasElement>(
     stream: impl StreamArg,
     system: System,
@@ -141,6 +150,13 @@ pub fn getrs_batched<T: BlasElement>(
 }
 
 /// Writes the inverse of each `a[i]`, given the results of [`getrf_batched`] for `a`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-getribatched>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device. A singular
+/// matrix shows in the status.
+#[doc(alias("cublasSgetriBatched", "cublasDgetriBatched", "cublasCgetriBatched", "cublasZgetriBatched"))]
 pub fn getri_batched<T: BlasElement>(
     stream: impl StreamArg,
     lu: impl AsView<T, 3>,
@@ -153,6 +169,23 @@ pub fn getri_batched<T: BlasElement>(
 /// Writes the inverse of each square matrix, and leaves `a` as it is.
 ///
 /// Up to 32 x 32 this is one cuBLAS call. Larger matrices are copied and factored first.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-matinvbatched>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Batch::from_row_major(&stream, 2, 1, 1, &[2.0, 4.0])?;
+/// let mut inverse = Batch::zeros(&stream, 2, 1, 1)?;
+/// blas::matinv_batched(&stream, &a, &mut inverse)?.check(&stream)?;
+/// assert_eq!(inverse.to_vec(&stream)?, [0.5, 0.25]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device. A singular
+/// matrix shows in the status.
+#[doc(alias("cublasSmatinvBatched", "cublasDmatinvBatched", "cublasCmatinvBatched", "cublasZmatinvBatched"))]
 pub fn matinv_batched<T: BlasElement>(
     stream: impl StreamArg,
     a: impl AsView<T, 3>,

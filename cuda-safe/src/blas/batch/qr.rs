@@ -20,8 +20,11 @@ use crate::{
 /// 0 up, where `v` is 0 above row `j`, 1 in it, and column `j` of `a` below it. `tau` has a row of `min(m, n)`
 /// elements for each matrix.
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-geqrfbatched>.
+///
 /// # Errors
 /// Also if one matrix spans 2^31 elements or more, or there are that many matrices.
+#[doc(alias("cublasSgeqrfBatched", "cublasDgeqrfBatched", "cublasCgeqrfBatched", "cublasZgeqrfBatched"))]
 pub fn geqrf_batched<T: BlasElement>(
     stream: impl StreamArg,
     mut a: impl AsViewMut<T, 3>,
@@ -66,8 +69,11 @@ pub fn geqrf_batched<T: BlasElement>(
 /// `x` replaces the first `n` rows of `b[i]`. The other rows and `a` are overwritten. The status reports the
 /// matrices that lack full rank.
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-gelsbatched>.
+///
 /// # Errors
 /// Also if `m < n`, one matrix spans 2^31 elements or more, or there are that many matrices.
+#[doc(alias("cublasSgelsBatched", "cublasDgelsBatched", "cublasCgelsBatched", "cublasZgelsBatched"))]
 pub fn gels_batched<T: BlasElement>(
     stream: impl StreamArg,
     mut a: impl AsViewMut<T, 3>,

@@ -1,10 +1,7 @@
 //! Binds each element type to its cuSOLVER symbols. A `_WORK` row gives the elements of a routine's workspace.
 
 use crate::{
-    blas::{
-        element::Native,
-        table::{In, Out, Outcome, routines},
-    },
+    blas::native::{In, Native, Out, Outcome, routines},
     c32, c64,
 };
 use cusolver_sys::{

@@ -20,12 +20,43 @@ use bytemuck::Pod;
 use cublas_sys::cublasHandle_t;
 
 /// The sum of `x[i] * y[i]`. It waits for the stream. For complex vectors, choose [`dotc`] or [`dotu`].
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-dot>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// let y = Buffer::from_slice(&stream, &[3.0, 4.0])?;
+/// assert_eq!(blas::dot(&stream, &x, &y)?, 11.0);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device. It is
+/// refused in a capture.
+#[doc(alias("cublasSdot", "cublasDdot"))]
 pub fn dot<T: BlasReal>(stream: impl StreamArg, x: impl AsView<T, 1>, y: impl AsView<T, 1>) -> Result<T> {
     let call = Call::new("dot", &stream);
     returned(call, |result| inner_product(call, x.as_view(), y.as_view(), result))
 }
 
 /// [`dot`] into a device scalar, without waiting.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// let y = Buffer::from_slice(&stream, &[3.0, 4.0])?;
+/// let mut result = Scalar::zero(&stream)?;
+/// blas::dot_into(&stream, &x, &y, &mut result)?;
+/// assert_eq!(result.to_host(&stream)?, 11.0);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSdot", "cublasDdot"))]
 pub fn dot_into<T: BlasReal>(
     stream: impl StreamArg,
     x: impl AsView<T, 1>,
@@ -36,12 +67,31 @@ pub fn dot_into<T: BlasReal>(
 }
 
 /// The sum of `conj(x[i]) * y[i]`. It waits for the stream.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-dot>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[c64::I])?;
+/// assert_eq!(blas::dotc(&stream, &x, &x)?, c64::ONE);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device. It is
+/// refused in a capture.
+#[doc(alias("cublasCdotc", "cublasZdotc"))]
 pub fn dotc<T: BlasElement>(stream: impl StreamArg, x: impl AsView<T, 1>, y: impl AsView<T, 1>) -> Result<T> {
     let call = Call::new("dotc", &stream);
     returned(call, |result| inner_product(call, x.as_view().conj(), y.as_view(), result))
 }
 
 /// [`dotc`] into a device scalar, without waiting.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasCdotc", "cublasZdotc"))]
 pub fn dotc_into<T: BlasElement>(
     stream: impl StreamArg,
     x: impl AsView<T, 1>,
@@ -52,12 +102,23 @@ pub fn dotc_into<T: BlasElement>(
 }
 
 /// The sum of `x[i] * y[i]`. It waits for the stream.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-dot>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device. It is
+/// refused in a capture.
+#[doc(alias("cublasCdotu", "cublasZdotu"))]
 pub fn dotu<T: BlasElement>(stream: impl StreamArg, x: impl AsView<T, 1>, y: impl AsView<T, 1>) -> Result<T> {
     let call = Call::new("dotu", &stream);
     returned(call, |result| inner_product(call, x.as_view(), y.as_view(), result))
 }
 
 /// [`dotu`] into a device scalar, without waiting.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasCdotu", "cublasZdotu"))]
 pub fn dotu_into<T: BlasElement>(
     stream: impl StreamArg,
     x: impl AsView<T, 1>,
@@ -68,12 +129,30 @@ pub fn dotu_into<T: BlasElement>(
 }
 
 /// The Euclidean norm. It waits for the stream.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-nrm2>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[3.0f64, 4.0])?;
+/// assert!((blas::nrm2(&stream, &x)? - 5.0).abs() < 1e-12);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device. It is refused in a capture.
+#[doc(alias("cublasSnrm2", "cublasDnrm2", "cublasScnrm2", "cublasDznrm2"))]
 pub fn nrm2<T: BlasElement>(stream: impl StreamArg, x: impl AsView<T, 1>) -> Result<T::Real> {
     let call = Call::new("nrm2", &stream);
     returned(call, |result| norm(call, T::NRM2, x.as_view(), result))
 }
 
 /// [`nrm2`] into a device scalar, without waiting.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device.
+#[doc(alias("cublasSnrm2", "cublasDnrm2", "cublasScnrm2", "cublasDznrm2"))]
 pub fn nrm2_into<T: BlasElement>(
     stream: impl StreamArg,
     x: impl AsView<T, 1>,
@@ -83,12 +162,30 @@ pub fn nrm2_into<T: BlasElement>(
 }
 
 /// The sum of `|re| + |im|` over the elements. It waits for the stream.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-asum>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[1.0f32, -2.0])?;
+/// assert_eq!(blas::asum(&stream, &x)?, 3.0);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device. It is refused in a capture.
+#[doc(alias("cublasSasum", "cublasDasum", "cublasScasum", "cublasDzasum"))]
 pub fn asum<T: BlasElement>(stream: impl StreamArg, x: impl AsView<T, 1>) -> Result<T::Real> {
     let call = Call::new("asum", &stream);
     returned(call, |result| norm(call, T::ASUM, x.as_view(), result))
 }
 
 /// [`asum`] into a device scalar, without waiting.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device.
+#[doc(alias("cublasSasum", "cublasDasum", "cublasScasum", "cublasDzasum"))]
 pub fn asum_into<T: BlasElement>(
     stream: impl StreamArg,
     x: impl AsView<T, 1>,
@@ -98,11 +195,29 @@ pub fn asum_into<T: BlasElement>(
 }
 
 /// The first index, from 0, at which `|re| + |im|` is largest; `None` for an empty vector. It waits for the stream.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublasi-t-amax>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[1.0, -5.0, 2.0])?;
+/// assert_eq!(blas::iamax(&stream, &x)?, Some(1));
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device. It is refused in a capture.
+#[doc(alias("cublasIsamax", "cublasIdamax", "cublasIcamax", "cublasIzamax"))]
 pub fn iamax<T: BlasElement>(stream: impl StreamArg, x: impl AsView<T, 1>) -> Result<Option<usize>> {
     returned_index(Call::new("iamax", &stream), T::IAMAX, x.as_view())
 }
 
 /// [`iamax`] into a device scalar, without waiting. The index counts from 0, and is -1 for an empty vector.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device.
+#[doc(alias("cublasIsamax", "cublasIdamax", "cublasIcamax", "cublasIzamax"))]
 pub fn iamax_into<T: BlasElement>(
     stream: impl StreamArg,
     x: impl AsView<T, 1>,
@@ -112,11 +227,21 @@ pub fn iamax_into<T: BlasElement>(
 }
 
 /// The first index, from 0, at which `|re| + |im|` is smallest; `None` for an empty vector. It waits for the stream.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublasi-t-amin>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device. It is refused in a capture.
+#[doc(alias("cublasIsamin", "cublasIdamin", "cublasIcamin", "cublasIzamin"))]
 pub fn iamin<T: BlasElement>(stream: impl StreamArg, x: impl AsView<T, 1>) -> Result<Option<usize>> {
     returned_index(Call::new("iamin", &stream), T::IAMIN, x.as_view())
 }
 
 /// [`iamin`] into a device scalar, without waiting. The index counts from 0, and is -1 for an empty vector.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device.
+#[doc(alias("cublasIsamin", "cublasIdamin", "cublasIcamin", "cublasIzamin"))]
 pub fn iamin_into<T: BlasElement>(
     stream: impl StreamArg,
     x: impl AsView<T, 1>,

@@ -87,6 +87,22 @@ macro_rules! device_parameters {
 device_parameters!(&Buffer<T>, Slice<'_, T>, VectorRef<'_, T>, &VectorMut<'_, T>);
 
 /// `(x, y) = (c * x + s * y, c * y - conj(s) * x)`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-rot>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let mut x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// let mut y = Buffer::from_slice(&stream, &[3.0, 4.0])?;
+/// blas::rot(&stream, &mut x, &mut y, 0.0, 1.0)?; // a quarter turn
+/// assert_eq!(y.to_vec(&stream)?, [-1.0, -2.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSrot", "cublasDrot", "cublasCrot", "cublasZrot"))]
 pub fn rot<T: BlasElement>(
     stream: impl StreamArg,
     mut x: impl AsViewMut<T, 1>,
@@ -98,6 +114,12 @@ pub fn rot<T: BlasElement>(
 }
 
 /// [`rot`] with a real sine.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-rot>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasCsrot", "cublasZdrot"))]
 pub fn rot_real<T: BlasElement>(
     stream: impl StreamArg,
     mut x: impl AsViewMut<T, 1>,
@@ -132,6 +154,12 @@ fn rotate<T: Native, C: Native, S: Native>(
 }
 
 /// The rotation with which [`rot`] turns `(a, b)` into `(r, 0)`. It waits for the stream.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-rotg>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device. It is refused in a capture.
+#[doc(alias("cublasSrotg", "cublasDrotg", "cublasCrotg", "cublasZrotg"))]
 pub fn rotg<T: BlasElement>(stream: impl StreamArg, a: impl ScalarArg<T>, b: impl ScalarArg<T>) -> Result<Givens<T>> {
     let call = Call::new("rotg", &stream);
     call.check_can_return()?;
@@ -147,6 +175,10 @@ pub fn rotg<T: BlasElement>(stream: impl StreamArg, a: impl ScalarArg<T>, b: imp
 
 /// [`rotg`] on device scalars, without waiting. `a` becomes `r`, and `b` becomes [`z`](Givens::z), or for
 /// a complex type is unspecified.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device.
+#[doc(alias("cublasSrotg", "cublasDrotg", "cublasCrotg", "cublasZrotg"))]
 pub fn rotg_into<T: BlasElement>(
     stream: impl StreamArg,
     mut a: impl AsViewMut<T, 0>,
@@ -173,6 +205,12 @@ fn givens<T: BlasElement>(call: Call<'_>, values: [ScalarMut<'_, T>; 3], c: Scal
 /// | 0 | `h11 = h22 = 1` |
 /// | 1 | `h12 = 1` and `h21 = -1` |
 /// | -2 | the identity |
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-rotm>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSrotm", "cublasDrotm"))]
 pub fn rotm<T: BlasReal>(
     stream: impl StreamArg,
     mut x: impl AsViewMut<T, 1>,
@@ -210,6 +248,12 @@ pub fn rotm<T: BlasReal>(
 
 /// The rotation with which [`rotm`] zeroes the second element of `(x1, y1)`, a vector that stands for
 /// `(sqrt(d1) * x1, sqrt(d2) * y1)`. It waits for the stream.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-rotmg>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device. It is refused in a capture.
+#[doc(alias("cublasSrotmg", "cublasDrotmg"))]
 pub fn rotmg<T: BlasReal>(
     stream: impl StreamArg,
     d1: impl ScalarArg<T>,
@@ -230,6 +274,10 @@ pub fn rotmg<T: BlasReal>(
 
 /// [`rotmg`] on device scalars, without waiting. It updates `d1`, `d2` and `x1`, and writes the five `parameters`,
 /// except those that their flag implies.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device.
+#[doc(alias("cublasSrotmg", "cublasDrotmg"))]
 pub fn rotmg_into<T: BlasReal>(
     stream: impl StreamArg,
     mut d1: impl AsViewMut<T, 0>,

@@ -17,6 +17,22 @@ use crate::{
 use cublas_sys::cublasHandle_t;
 
 /// `y = alpha * x + y`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-axpy>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// let mut y = Buffer::from_slice(&stream, &[3.0, 4.0])?;
+/// blas::axpy(&stream, 10.0, &x, &mut y)?;
+/// assert_eq!(y.to_vec(&stream)?, [13.0, 24.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSaxpy", "cublasDaxpy", "cublasCaxpy", "cublasZaxpy"))]
 #[inline]
 pub fn axpy<T: BlasElement>(
     stream: impl StreamArg,
@@ -40,6 +56,21 @@ pub fn axpy<T: BlasElement>(
 }
 
 /// `x = alpha * x`. A NaN stays one even if `alpha` is 0; to clear a vector, use [`fill`](crate::ops::fill).
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-scal>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let mut a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// blas::scal(&stream, 10.0, a.diagonal_mut())?;
+/// assert_eq!(a.to_vec(&stream)?, [10.0, 2.0, 3.0, 40.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device.
+#[doc(alias("cublasSscal", "cublasDscal", "cublasCscal", "cublasZscal"))]
 pub fn scal<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -49,6 +80,12 @@ pub fn scal<T: BlasElement>(
 }
 
 /// [`scal`] with a real `alpha`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-scal>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if an operand is on another device.
+#[doc(alias("cublasCsscal", "cublasZdscal"))]
 pub fn scal_real<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T::Real>,
@@ -73,6 +110,22 @@ fn scale<T: Native, S: Native>(
 }
 
 /// `y = x`. It never needs a temporary.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-copy>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let mut y = Buffer::zeros(&stream, 2)?;
+/// blas::copy(&stream, a.col(1)?, &mut y)?;
+/// assert_eq!(y.to_vec(&stream)?, [2.0, 4.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasScopy", "cublasDcopy", "cublasCcopy", "cublasZcopy"))]
 pub fn copy<T: BlasElement>(stream: impl StreamArg, x: impl AsView<T, 1>, mut y: impl AsViewMut<T, 1>) -> Result<()> {
     let (call, x, y) = (Call::new("copy", &stream), x.as_view(), y.as_view_mut());
     let n = common_len(call, x.len(), y.len())?;
@@ -88,6 +141,22 @@ pub fn copy<T: BlasElement>(stream: impl StreamArg, x: impl AsView<T, 1>, mut y:
 }
 
 /// Exchanges the elements of `x` and `y`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-swap>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let mut x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// let mut y = Buffer::from_slice(&stream, &[3.0, 4.0])?;
+/// blas::swap(&stream, &mut x, &mut y)?;
+/// assert_eq!(x.to_vec(&stream)?, [3.0, 4.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSswap", "cublasDswap", "cublasCswap", "cublasZswap"))]
 pub fn swap<T: BlasElement>(
     stream: impl StreamArg,
     mut x: impl AsViewMut<T, 1>,

@@ -17,6 +17,8 @@ use cublas_sys::cublasHandle_t;
 
 /// `y = alpha * a * x + beta * y`.
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-gemv>.
+///
 /// ```no_run
 /// use cuda_safe::{Buffer, Device, Matrix, blas};
 ///
@@ -27,6 +29,10 @@ use cublas_sys::cublasHandle_t;
 /// assert_eq!(y.to_vec(&stream)?, [7.0, 10.0]);
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSgemv", "cublasDgemv", "cublasCgemv", "cublasZgemv"))]
 pub fn gemv<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -40,6 +46,12 @@ pub fn gemv<T: BlasElement>(
 }
 
 /// `y = alpha * a * x + beta * y`, for a band matrix.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-gbmv>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSgbmv", "cublasDgbmv", "cublasCgbmv", "cublasZgbmv"))]
 pub fn gbmv<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -53,6 +65,23 @@ pub fn gbmv<T: BlasElement>(
 }
 
 /// `y = alpha * a * x + beta * y`, for the symmetric matrix that one triangle of `a` gives.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-symv>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// let mut y = Buffer::from_slice(&stream, &[3.0, 4.0])?;
+/// blas::symv(&stream, blas::Triangle::Lower, 1.0, &a, &x, 0.0, &mut y)?; // as if `a` were [1, 3; 3, 4]
+/// assert_eq!(y.to_vec(&stream)?, [7.0, 11.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSsymv", "cublasDsymv", "cublasCsymv", "cublasZsymv"))]
 pub fn symv<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -69,6 +98,12 @@ pub fn symv<T: BlasElement>(
 /// `y = alpha * a * x + beta * y`, for the Hermitian matrix that one triangle of `a` gives.
 ///
 /// The diagonal is taken to be real.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-hemv>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasChemv", "cublasZhemv"))]
 pub fn hemv<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -83,6 +118,12 @@ pub fn hemv<T: BlasElement>(
 }
 
 /// [`symv`] for one half of a band matrix.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-sbmv>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSsbmv", "cublasDsbmv"))]
 pub fn sbmv<T: BlasReal>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -96,6 +137,12 @@ pub fn sbmv<T: BlasReal>(
 }
 
 /// [`hemv`] for one half of a band matrix.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-hbmv>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasChbmv", "cublasZhbmv"))]
 pub fn hbmv<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -109,6 +156,12 @@ pub fn hbmv<T: BlasElement>(
 }
 
 /// [`symv`] for a packed triangle.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-spmv>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSspmv", "cublasDspmv"))]
 pub fn spmv<T: BlasReal>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -122,6 +175,12 @@ pub fn spmv<T: BlasReal>(
 }
 
 /// [`hemv`] for a packed triangle.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-hpmv>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasChpmv", "cublasZhpmv"))]
 pub fn hpmv<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,

@@ -20,6 +20,23 @@ use crate::{
 use cublas_sys::{cublasFillMode_t as Fill, cublasHandle_t};
 
 /// `a = alpha * x * transpose(y) + a`. For complex vectors, choose [`gerc`] or [`geru`].
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-ger>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// let y = Buffer::from_slice(&stream, &[3.0, 4.0])?;
+/// let mut a = Matrix::zeros(&stream, 2, 2)?;
+/// blas::ger(&stream, 1.0, &x, &y, &mut a)?;
+/// assert_eq!(a.to_vec(&stream)?, [3.0, 4.0, 6.0, 8.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSger", "cublasDger"))]
 pub fn ger<T: BlasReal>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -31,6 +48,12 @@ pub fn ger<T: BlasReal>(
 }
 
 /// `a = alpha * x * transpose(y) + a`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-ger>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasCgeru", "cublasZgeru"))]
 pub fn geru<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -42,6 +65,12 @@ pub fn geru<T: BlasElement>(
 }
 
 /// `a = alpha * x * adjoint(y) + a`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-ger>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasCgerc", "cublasZgerc"))]
 pub fn gerc<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -53,6 +82,22 @@ pub fn gerc<T: BlasElement>(
 }
 
 /// `a = alpha * x * transpose(x) + a`, in one triangle of `a`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-syr>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// let mut a = Matrix::zeros(&stream, 2, 2)?;
+/// blas::syr(&stream, blas::Triangle::Upper, 1.0, &x, &mut a)?;
+/// assert_eq!(a.to_vec(&stream)?, [1.0, 2.0, 0.0, 4.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSsyr", "cublasDsyr", "cublasCsyr", "cublasZsyr"))]
 pub fn syr<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -65,6 +110,12 @@ pub fn syr<T: BlasElement>(
 }
 
 /// `a = alpha * x * adjoint(x) + a`, in one triangle of `a`, whose diagonal is taken to be real.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-her>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasCher", "cublasZher"))]
 pub fn her<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -77,6 +128,12 @@ pub fn her<T: BlasElement>(
 }
 
 /// `a = alpha * (x * transpose(y) + y * transpose(x)) + a`, in one triangle of `a`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-syr2>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSsyr2", "cublasDsyr2", "cublasCsyr2", "cublasZsyr2"))]
 pub fn syr2<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -91,6 +148,12 @@ pub fn syr2<T: BlasElement>(
 
 /// `a = alpha * x * adjoint(y) + conj(alpha) * y * adjoint(x) + a`, in one triangle of `a`, whose diagonal is taken
 /// to be real.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-her2>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasCher2", "cublasZher2"))]
 pub fn her2<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -104,6 +167,12 @@ pub fn her2<T: BlasElement>(
 }
 
 /// [`syr`] for a packed triangle.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-spr>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSspr", "cublasDspr"))]
 pub fn spr<T: BlasReal>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -114,6 +183,12 @@ pub fn spr<T: BlasReal>(
 }
 
 /// [`her`] for a packed triangle.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-hpr>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasChpr", "cublasZhpr"))]
 pub fn hpr<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T::Real>,
@@ -124,6 +199,12 @@ pub fn hpr<T: BlasElement>(
 }
 
 /// [`syr2`] for a packed triangle.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-spr2>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSspr2", "cublasDspr2"))]
 pub fn spr2<T: BlasReal>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -135,6 +216,12 @@ pub fn spr2<T: BlasReal>(
 }
 
 /// [`her2`] for a packed triangle.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-hpr2>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasChpr2", "cublasZhpr2"))]
 pub fn hpr2<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,

@@ -20,6 +20,24 @@ enum Task {
 }
 
 /// `x = a * x`, for one triangle of `a`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-trmv>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// use cuda_safe::blas::{Diagonal, Triangle};
+///
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let mut x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// blas::trmv(&stream, Triangle::Lower, Diagonal::NonUnit, &a, &mut x)?;
+/// assert_eq!(x.to_vec(&stream)?, [1.0, 11.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasStrmv", "cublasDtrmv", "cublasCtrmv", "cublasZtrmv"))]
 pub fn trmv<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -31,6 +49,24 @@ pub fn trmv<T: BlasElement>(
 }
 
 /// `x = inverse(a) * x`, for one triangle of `a`. A zero on the diagonal gives infinities or NaN, not an error.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-trsv>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// use cuda_safe::blas::{Diagonal, Triangle};
+///
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let mut x = Buffer::from_slice(&stream, &[1.0, 11.0])?;
+/// blas::trsv(&stream, Triangle::Lower, Diagonal::NonUnit, &a, &mut x)?;
+/// assert_eq!(x.to_vec(&stream)?, [1.0, 2.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasStrsv", "cublasDtrsv", "cublasCtrsv", "cublasZtrsv"))]
 pub fn trsv<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -42,6 +78,12 @@ pub fn trsv<T: BlasElement>(
 }
 
 /// [`trmv`] for a band with diagonals on one side.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-tbmv>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasStbmv", "cublasDtbmv", "cublasCtbmv", "cublasZtbmv"))]
 pub fn tbmv<T: BlasElement>(
     stream: impl StreamArg,
     diagonal: Diagonal,
@@ -52,6 +94,12 @@ pub fn tbmv<T: BlasElement>(
 }
 
 /// [`trsv`] for a band with diagonals on one side.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-tbsv>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasStbsv", "cublasDtbsv", "cublasCtbsv", "cublasZtbsv"))]
 pub fn tbsv<T: BlasElement>(
     stream: impl StreamArg,
     diagonal: Diagonal,
@@ -62,6 +110,12 @@ pub fn tbsv<T: BlasElement>(
 }
 
 /// [`trmv`] for a packed triangle.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-tpmv>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasStpmv", "cublasDtpmv", "cublasCtpmv", "cublasZtpmv"))]
 pub fn tpmv<T: BlasElement>(
     stream: impl StreamArg,
     diagonal: Diagonal,
@@ -72,6 +126,12 @@ pub fn tpmv<T: BlasElement>(
 }
 
 /// [`trsv`] for a packed triangle.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-tpsv>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasStpsv", "cublasDtpsv", "cublasCtpsv", "cublasZtpsv"))]
 pub fn tpsv<T: BlasElement>(
     stream: impl StreamArg,
     diagonal: Diagonal,

@@ -14,6 +14,22 @@ use crate::{
 };
 
 /// `c = alpha * a + beta * b`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-geam>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let mut c = Matrix::zeros(&stream, 2, 2)?;
+/// blas::geam(&stream, 0.5, &a, 0.5, a.t(), &mut c)?;
+/// assert_eq!(c.to_vec(&stream)?, [1.0, 2.5, 2.5, 4.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSgeam", "cublasDgeam", "cublasCgeam", "cublasZgeam"))]
 pub fn geam<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,
@@ -42,6 +58,23 @@ pub fn geam<T: BlasElement>(
 }
 
 /// `c = diag(x) * a`, which scales the rows, or `a * diag(x)` if `x` is on the right, which scales the columns.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-dgmm>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let x = Buffer::from_slice(&stream, &[1.0, 2.0])?;
+/// let mut c = Matrix::zeros(&stream, 2, 2)?;
+/// blas::dgmm(&stream, blas::Side::Left, &a, &x, &mut c)?;
+/// assert_eq!(c.to_vec(&stream)?, [1.0, 2.0, 6.0, 8.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSdgmm", "cublasDdgmm", "cublasCdgmm", "cublasZdgmm"))]
 pub fn dgmm<T: BlasElement>(
     stream: impl StreamArg,
     side: Side,

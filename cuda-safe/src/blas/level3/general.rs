@@ -10,8 +10,10 @@ use bytemuck::Pod;
 /// `c = alpha * a * b + beta * c`, for the types that [`GemmInput`] lists.
 ///
 /// For a transposed or adjoint operand, pass `a.t()` or `a.adjoint()`. If `beta` is 0, `c` is not read. If `a` has
-/// no columns, `c` is just scaled. A [`Backend`](crate::blas::Backend) in the options puts the crate's own kernels in
-/// the place of cuBLAS.
+/// no columns, `c` is just scaled. A [`Backend`](crate::blas::Backend) in the options chooses between cuBLAS and the
+/// crate's own kernels, which by default take tiny and thin products.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-gemm>.
 ///
 /// ```no_run
 /// use cuda_safe::{Device, Matrix, bf16, blas};
@@ -31,6 +33,8 @@ use bytemuck::Pod;
 /// # Errors
 /// If the shapes are not `m x k`, `k x n` and `m x n`, or an operand is on another device, or the chosen back end
 /// cannot take the type or the device.
+#[doc(alias("cublasSgemm", "cublasDgemm", "cublasCgemm", "cublasZgemm", "cublasGemmEx", "cublasHgemm"))]
+#[doc(alias("cublasSgemmEx", "cublasCgemmEx"))]
 #[inline]
 pub fn gemm<A: GemmInput<C>, C: Pod>(
     stream: impl StreamArg,
@@ -52,6 +56,12 @@ pub fn gemm<A: GemmInput<C>, C: Pod>(
 /// [`gemm`] with three real products for each complex one, not four. It may be faster, and rounds differently.
 ///
 /// On a [`Backend`](crate::blas::Backend) of the crate's own it is just [`gemm`].
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-gemm3m>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasCgemm3m", "cublasZgemm3m"))]
 pub fn gemm3m<T: BlasElement>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T>,

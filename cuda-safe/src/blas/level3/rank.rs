@@ -18,6 +18,22 @@ use crate::{
 use cublas_sys::{cublasFillMode_t as Fill, cublasHandle_t, cublasOperation_t as Op};
 
 /// `c = alpha * a * transpose(a) + beta * c`, in one triangle of `c`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-syrk>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let mut c = Matrix::zeros(&stream, 2, 2)?;
+/// blas::syrk(&stream, blas::Triangle::Lower, 1.0, &a, 0.0, &mut c)?;
+/// assert_eq!(c.to_vec(&stream)?, [5.0, 0.0, 11.0, 25.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSsyrk", "cublasDsyrk", "cublasCsyrk", "cublasZsyrk"))]
 pub fn syrk<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -34,6 +50,12 @@ pub fn syrk<T: BlasElement>(
 ///
 /// If `beta` is 1, and `a` has no columns or `alpha` is a host value of 0, nothing changes. A device `alpha` of 0 is
 /// not seen in time, so it may clear the diagonal's imaginary parts. The same goes for [`her2k`] and [`herkx`].
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-herk>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasCherk", "cublasZherk"))]
 pub fn herk<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -47,6 +69,12 @@ pub fn herk<T: BlasElement>(
 }
 
 /// `c = alpha * (a * transpose(b) + b * transpose(a)) + beta * c`, in one triangle of `c`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-syr2k>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSsyr2k", "cublasDsyr2k", "cublasCsyr2k", "cublasZsyr2k"))]
 pub fn syr2k<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -62,6 +90,12 @@ pub fn syr2k<T: BlasElement>(
 
 /// `c = alpha * a * adjoint(b) + conj(alpha) * b * adjoint(a) + beta * c`, in one triangle of `c`, whose diagonal is
 /// taken to be real.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-her2k>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasCher2k", "cublasZher2k"))]
 pub fn her2k<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -76,6 +110,12 @@ pub fn her2k<T: BlasElement>(
 }
 
 /// `c = alpha * a * transpose(b) + beta * c`, in one triangle of `c`, for a product that is known to be symmetric.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-syrkx>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSsyrkx", "cublasDsyrkx", "cublasCsyrkx", "cublasZsyrkx"))]
 pub fn syrkx<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,
@@ -90,6 +130,12 @@ pub fn syrkx<T: BlasElement>(
 }
 
 /// `c = alpha * a * adjoint(b) + beta * c`, in one triangle of `c`, for a product that is known to be Hermitian.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-herkx>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasCherkx", "cublasZherkx"))]
 pub fn herkx<T: BlasElement>(
     stream: impl StreamArg,
     triangle: Triangle,

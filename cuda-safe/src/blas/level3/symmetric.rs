@@ -15,6 +15,25 @@ use crate::{
 
 /// `c = alpha * a * b + beta * c`, or with `b * a` if `a` is on the right, for the symmetric matrix that one
 /// triangle of `a` gives.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-symm>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// use cuda_safe::blas::{Side, Triangle};
+///
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let b = Matrix::from_row_major(&stream, 2, 1, &[1.0, 2.0])?;
+/// let mut c = Matrix::zeros(&stream, 2, 1)?;
+/// blas::symm(&stream, Side::Left, Triangle::Lower, 1.0, &a, &b, 0.0, &mut c)?;
+/// assert_eq!(c.to_vec(&stream)?, [7.0, 11.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasSsymm", "cublasDsymm", "cublasCsymm", "cublasZsymm"))]
 #[allow(clippy::too_many_arguments)]
 pub fn symm<T: BlasElement>(
     stream: impl StreamArg,
@@ -31,6 +50,12 @@ pub fn symm<T: BlasElement>(
 }
 
 /// [`symm`] for a Hermitian matrix, whose diagonal is taken to be real.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-hemm>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasChemm", "cublasZhemm"))]
 #[allow(clippy::too_many_arguments)]
 pub fn hemm<T: BlasElement>(
     stream: impl StreamArg,

@@ -18,6 +18,25 @@ use cublas_sys::{
 };
 
 /// `c = alpha * a * b`, or `alpha * b * a` if `a` is on the right, for one triangle of `a`.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-trmm>.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// use cuda_safe::blas::{Diagonal, Side, Triangle};
+///
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
+/// let b = Matrix::from_row_major(&stream, 2, 1, &[1.0, 2.0])?;
+/// let mut c = Matrix::zeros(&stream, 2, 1)?;
+/// blas::trmm(&stream, Side::Left, Triangle::Upper, Diagonal::NonUnit, 1.0, &a, &b, &mut c)?;
+/// assert_eq!(c.to_vec(&stream)?, [5.0, 8.0]);
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasStrmm", "cublasDtrmm", "cublasCtrmm", "cublasZtrmm"))]
 #[allow(clippy::too_many_arguments)]
 pub fn trmm<T: BlasElement>(
     stream: impl StreamArg,
@@ -63,6 +82,10 @@ pub fn trmm<T: BlasElement>(
 }
 
 /// [`trmm`], with `b` as its own output, as in BLAS.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasStrmm", "cublasDtrmm", "cublasCtrmm", "cublasZtrmm"))]
 pub fn trmm_in_place<T: BlasElement>(
     stream: impl StreamArg,
     side: Side,
@@ -84,6 +107,8 @@ pub fn trmm_in_place<T: BlasElement>(
 ///
 /// A zero on the diagonal gives infinities or NaN, not an error.
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-trsm>.
+///
 /// ```no_run
 /// use cuda_safe::{Device, Matrix, blas::{self, Diagonal, Side, Triangle}};
 ///
@@ -96,6 +121,10 @@ pub fn trmm_in_place<T: BlasElement>(
 /// assert_eq!(b.to_vec(&stream)?, [1.0, 1.0]);
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasStrsm", "cublasDtrsm", "cublasCtrsm", "cublasZtrsm"))]
 pub fn trsm<T: BlasElement>(
     stream: impl StreamArg,
     side: Side,
@@ -136,6 +165,12 @@ fn in_place<T: BlasElement>(
 }
 
 /// [`trsm`] for each matrix of two batches. To share one `a`, [`broadcast`](View::broadcast) it.
+///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublas-t-trsmbatched>.
+///
+/// # Errors
+/// As for [every routine](crate::blas#rules): if the shapes do not fit, or an operand is on another device.
+#[doc(alias("cublasStrsmBatched", "cublasDtrsmBatched", "cublasCtrsmBatched", "cublasZtrsmBatched"))]
 pub fn trsm_batched<T: BlasElement>(
     stream: impl StreamArg,
     side: Side,

@@ -30,6 +30,8 @@ const PADDED: usize = 16;
 ///
 /// Each stream remembers the algorithm that cuBLASLt chose for a shape, so only the first such call asks for one.
 ///
+/// NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/#cublasltmatmul>.
+///
 /// ```no_run
 /// use cuda_safe::{Buffer, Device, Matrix, blas::{self, Activation, Epilogue}};
 ///
@@ -46,6 +48,7 @@ const PADDED: usize = 16;
 ///
 /// # Errors
 /// Also if a size or a leading dimension is 2^31 or more, or cuBLASLt has no algorithm on this device.
+#[doc(alias("cublasLtMatmul"))]
 pub fn matmul<T: Float + GemmInput<T>>(
     stream: impl StreamArg,
     alpha: impl ScalarArg<T::Scale>,
@@ -78,6 +81,7 @@ pub fn matmul<T: Float + GemmInput<T>>(
 ///
 /// # Errors
 /// Those of [`matmul`], and [`Error::Unsupported`] below compute capability 8.9.
+#[doc(alias("cublasLtMatmul"))]
 pub fn matmul_fp8<A: Fp8Input<B>, B: Pod, C: Fp8Output>(
     stream: impl StreamArg,
     a_scale: impl ScalarArg<f32>,

@@ -99,20 +99,20 @@ impl Drop for Scratch {
     }
 }
 
-/// Runs `calls`, and returns with its result the CUDA C++ of each fused kernel that this thread launched meanwhile.
+/// Runs `calls`, and returns the CUDA C++ of each fused kernel that this thread launched meanwhile, and its result.
 ///
 /// ```no_run
 /// # use cuda_safe::{Buffer, Device, ops};
 /// # let stream = Device::new(0)?.new_stream()?;
 /// # let mut x = Buffer::<f32>::zeros(&stream, 8)?;
-/// let (result, sources) = ops::with_sources(|| ops::map_in_place(&stream, &mut x, |x| x.tanh() * 2.0));
+/// let (sources, result) = ops::with_sources(|| ops::map_in_place(&stream, &mut x, |x| x.tanh() * 2.0));
 /// println!("{}", sources.join("\n"));
 /// result?;
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
 /// The text is for reading, and changes from one version to the next. It includes headers of `cuda-safe-kernels`.
-pub fn with_sources<R>(calls: impl FnOnce() -> R) -> (R, Vec<String>) {
+pub fn with_sources<R>(calls: impl FnOnce() -> R) -> (Vec<String>, R) {
     /// Ends the recording after a panic too.
     struct Outer(Option<Vec<String>>);
 
@@ -125,7 +125,7 @@ pub fn with_sources<R>(calls: impl FnOnce() -> R) -> (R, Vec<String>) {
     let _outer = Outer(Scratch::take().parts().1.sources.replace(Vec::new()));
     let result = calls();
     let sources = Scratch::take().parts().1.sources.take();
-    (result, sources.unwrap_or_default())
+    (sources.unwrap_or_default(), result)
 }
 
 /// A fused call that is being described. Its outputs come first, so they are the operands from 0 on.
@@ -273,7 +273,7 @@ impl<'a> Call<'a> {
         };
         if let Some(prepare) = prepare {
             rarely();
-            accesses.iter().try_for_each(|access| access.check_device(operation, stream.device()))?;
+            stream.check_devices(operation, accesses)?;
             prepare()?;
         }
         let Some((first, others)) = kernels.split_first() else { return Ok(program.len) };

@@ -13,6 +13,7 @@ use crate::{
     expr::{Expression, Node, Op, Reducer},
     ops::plan::{Base, Start},
     view::Shape,
+    view::dense_len,
 };
 use std::iter;
 
@@ -193,14 +194,6 @@ fn fit(
     };
     let dense_len = (tag.role == Role::Target).then(|| dense_len(own, strides)).flatten();
     Ok(Operand { role: tag.role, of: tag.of, start, strides: fitted, dense_len })
-}
-
-/// The number of elements, if they follow the first without gaps.
-fn dense_len(shape: &[usize], strides: &[isize]) -> Option<usize> {
-    let mut axes: Vec<(isize, usize)> = strides.iter().copied().zip(shape.iter().copied()).collect();
-    axes.retain(|&(_, size)| size != 1);
-    axes.sort_unstable();
-    axes.iter().try_fold(1, |len, &(stride, size)| (stride == len as isize).then_some(len * size))
 }
 
 fn check_reduction(job: &Job<'_>, node: Node, count: usize) -> Result<()> {

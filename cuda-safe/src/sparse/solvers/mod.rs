@@ -22,6 +22,20 @@ use std::cell::Cell;
 /// of them to record the step that the device then [repeats](Stream::repeat_while). So they may do whatever
 /// [can be captured](Stream::capture) on this stream. The [module](super) has an example.
 ///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// use cuda_safe::sparse::{self, Stop};
+///
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[4.0, 1.0, 1.0, 3.0])?;
+/// let b = Buffer::from_slice(&stream, &[6.0, 7.0])?;
+/// let mut x = Buffer::zeros(&stream, 2)?;
+/// let stop = Stop::new(1e-12, 100);
+/// sparse::cg(&stream, stop, |p, q| blas::gemv(&stream, 1.0, &a, p, 0.0, q), |r, z| ops::copy(&stream, r, z), &b, &mut x)?;
+/// assert!(x.to_vec(&stream)?.iter().zip([1.0, 2.0]).all(|(x, y): (&f64, f64)| (x - y).abs() < 1e-9));
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
 /// # Errors
 /// [`Error::Unsolved`](crate::Error::Unsolved) for every [`Ending`] but the first; `x` then holds the last iterate. Also
 /// those of the closures; if the lengths differ or a tolerance is negative or not finite; and during a capture.
@@ -39,6 +53,10 @@ pub fn cg<T: SparseElement>(
 }
 
 /// [`cg`], which leaves its report on the device and does not wait. It can be captured.
+///
+/// # Errors
+/// If the lengths differ, a tolerance is negative or not finite, or a closure fails. How the solve ends shows only in
+/// the status.
 pub fn cg_into<T: SparseElement>(
     stream: &Stream,
     stop: Stop,
@@ -55,6 +73,23 @@ pub fn cg_into<T: SparseElement>(
 /// [`cg`] for any square matrix, by BiCGSTAB. A step applies the operator and the preconditioner twice each.
 ///
 /// The preconditioner stands on the right, so the residual is that of the system as it is given.
+///
+/// ```no_run
+/// # use cuda_safe::*;
+/// # let stream = Device::new(0)?.new_stream()?;
+/// use cuda_safe::sparse::{self, Stop};
+///
+/// let a = Matrix::from_row_major(&stream, 2, 2, &[4.0, 1.0, 2.0, 3.0])?;
+/// let b = Buffer::from_slice(&stream, &[6.0, 8.0])?;
+/// let mut x = Buffer::zeros(&stream, 2)?;
+/// let stop = Stop::new(1e-12, 100);
+/// sparse::bicgstab(&stream, stop, |p, q| blas::gemv(&stream, 1.0, &a, p, 0.0, q), |r, z| ops::copy(&stream, r, z), &b, &mut x)?;
+/// assert!(x.to_vec(&stream)?.iter().zip([1.0, 2.0]).all(|(x, y): (&f64, f64)| (x - y).abs() < 1e-9));
+/// # Ok::<(), cuda_safe::Error>(())
+/// ```
+///
+/// # Errors
+/// As for [`cg`].
 pub fn bicgstab<T: SparseElement>(
     stream: &Stream,
     stop: Stop,
@@ -68,6 +103,10 @@ pub fn bicgstab<T: SparseElement>(
 }
 
 /// [`bicgstab`], which leaves its report on the device and does not wait. It can be captured.
+///
+/// # Errors
+/// If the lengths differ, a tolerance is negative or not finite, or a closure fails. How the solve ends shows only in
+/// the status.
 pub fn bicgstab_into<T: SparseElement>(
     stream: &Stream,
     stop: Stop,
@@ -88,12 +127,7 @@ fn solve<T: SparseElement>(
     x: VectorMut<'_, T>,
 ) -> Result<Report> {
     let stream = system.stream;
-    ensure!(
-        !stream.is_captured(),
-        Capture,
-        operation,
-        "a graph cannot hold a call that waits for its report; `{operation}_into` leaves it on the device, and can be captured"
-    );
+    stream.check_can_return(operation, format_args!("{operation}_into"))?;
     let mut status = SolverStatus::new(stream).on_behalf_of(operation)?;
     queue(operation, method, system, x, &mut status)?;
     status.check(stream).on_behalf_of(operation)
@@ -115,7 +149,7 @@ fn queue<T: SparseElement>(
         "the graph of a stream's owner cannot hold a loop"
     );
     let operands = [b.access(false), x.0.access(true), status.numbers.as_view().access(true)];
-    operands.iter().try_for_each(|access| access.check_device(operation, stream.device()))?;
+    stream.check_devices(operation, &operands)?;
     status.operation = operation;
     if b.is_empty() {
         return status.set_solved(stream).on_behalf_of(operation);

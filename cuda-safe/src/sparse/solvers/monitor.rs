@@ -114,12 +114,12 @@ impl<'a, T: SparseElement> Monitor<'a, T> {
             |(old, scale, whole, squared, rho, first, second)| {
                 let zero = <Wide<T> as crate::Number>::ZERO;
                 let is_zero = rho.eq(zero) | first.eq(zero) | second.eq(zero);
-                let mut ending = is_zero.select::<u8>(Ending::Breakdown as u8, Ending::OutOfSteps as u8);
+                let mut ending = is_zero.select::<u8>(Ending::Breakdown.code(), Ending::OutOfSteps.code());
                 ending = (is_finite(rho) & is_finite(first) & is_finite(second))
-                    .select::<u8>(ending, Ending::NotFinite as u8);
-                ending = squared.le(Self::goal(*stop, scale, whole)).select::<u8>(Ending::Converged as u8, ending);
-                ending = (squared.is_finite() & whole.is_finite()).select::<u8>(ending, Ending::NotFinite as u8);
-                (ending.eq(Ending::OutOfSteps as u8), rho, old.2 + 1u64, ending)
+                    .select::<u8>(ending, Ending::NotFinite.code());
+                ending = squared.le(Self::goal(*stop, scale, whole)).select::<u8>(Ending::Converged.code(), ending);
+                ending = (squared.is_finite() & whole.is_finite()).select::<u8>(ending, Ending::NotFinite.code());
+                (ending.eq(Ending::OutOfSteps.code()), rho, old.2 + 1u64, ending)
             },
         )
     }
@@ -130,9 +130,9 @@ impl<'a, T: SparseElement> Monitor<'a, T> {
         let inputs = (Index::<1>, &self.scale, &self.whole, &self.squared, &self.verdicts, &self.ending);
         ops::map(self.stream, inputs, &mut status.numbers, |([index], scale, whole, squared, verdicts, ending)| {
             let has_drifted =
-                ending.eq(Ending::Converged as u8) & squared.gt(Self::goal(self.stop, scale, whole) * (DRIFT * DRIFT));
-            let ending = has_drifted.select::<u8>(Ending::Stalled as u8, ending);
-            let ending = squared.is_finite().select::<u8>(ending, Ending::NotFinite as u8);
+                ending.eq(Ending::Converged.code()) & squared.gt(Self::goal(self.stop, scale, whole) * (DRIFT * DRIFT));
+            let ending = has_drifted.select::<u8>(Ending::Stalled.code(), ending);
+            let ending = squared.is_finite().select::<u8>(ending, Ending::NotFinite.code());
             let residual = squared.eq(0.0).select::<f64>(squared, (squared / whole).sqrt());
             index
                 .eq(0)

@@ -43,7 +43,7 @@ impl Stop {
 #[non_exhaustive]
 pub enum Ending {
     /// The residual that the steps update met the tolerance, and the true one is within ten times that.
-    Converged = 1,
+    Converged,
     /// It took all the steps that it was allowed.
     OutOfSteps,
     /// A number that the method divides by was 0.
@@ -56,6 +56,11 @@ pub enum Ending {
 
 impl Ending {
     const ALL: [Self; 5] = [Self::Converged, Self::OutOfSteps, Self::Breakdown, Self::NotFinite, Self::Stalled];
+
+    /// Its number on the device, where 0 stands for no solve.
+    pub(super) fn code(self) -> u8 {
+        self as u8 + 1
+    }
 
     fn failure(self) -> Option<&'static str> {
         match self {
@@ -107,7 +112,7 @@ impl SolverStatus {
         const OPERATION: &str = "SolverStatus::report";
         let mut numbers = [0.0; 3];
         self.numbers.copy_to_host(stream, &mut numbers).on_behalf_of(OPERATION)?;
-        let ending = Ending::ALL.into_iter().find(|&ending| ending as u8 == numbers[0] as u8);
+        let ending = Ending::ALL.into_iter().find(|&ending| ending.code() == numbers[0] as u8);
         let ending = ending
             .ok_or_else(|| refusal!(Argument, OPERATION, "no solve has run yet; a captured one runs at a replay"))?;
         Ok(Report { ending, steps: numbers[1] as usize, residual: numbers[2] })
@@ -119,14 +124,14 @@ impl SolverStatus {
     /// Also [`Error::Unsolved`], which names the solver's call.
     pub fn check(&self, stream: &Stream) -> Result<Report> {
         let report @ Report { ending, steps, residual } = self.report(stream).on_behalf_of("SolverStatus::check")?;
-        ending
-            .failure()
-            .map_or(Ok(report), |cause| Err(Error::Unsolved { operation: self.operation, cause, steps, residual }))
+        ending.failure().map_or(Ok(report), |why| {
+            Err(Error::Unsolved { operation: self.operation, detail: why.into(), steps, residual })
+        })
     }
 
     /// For a system with no unknowns.
     pub(super) fn set_solved(&mut self, stream: &Stream) -> Result<()> {
         ops::fill(stream, 0.0, &mut self.numbers)?;
-        ops::fill(stream, f64::from(Ending::Converged as u8), self.numbers.at_mut(0)?)
+        ops::fill(stream, f64::from(Ending::Converged.code()), self.numbers.at_mut(0)?)
     }
 }

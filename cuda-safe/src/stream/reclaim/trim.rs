@@ -18,6 +18,20 @@ impl Device {
     /// modules that were dropped.
     ///
     /// It first waits for the work on whatever has been dropped.
+    ///
+    /// ```no_run
+    /// # use cuda_safe::*;
+    /// # let stream = Device::new(0)?.new_stream()?;
+    /// drop(Buffer::<u8>::zeros(&stream, 1 << 26)?);
+    /// stream.device().trim()?;
+    /// let usage = stream.device().memory_usage()?;
+    /// assert!(usage.used <= usage.reserved);
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If queued work has faulted. It is refused in a capture.
+    #[doc(alias("cuMemPoolTrimTo", "empty_cache"))]
     pub fn trim(&self) -> Result<()> {
         thread::check_can_wait("Device::trim")?;
         self.reclaim().during("Device::trim")
@@ -38,6 +52,7 @@ impl Device {
     }
 
     /// How much memory is used, kept and free.
+    #[doc(alias("cuMemGetInfo", "cudaMemGetInfo"))]
     pub fn memory_usage(&self) -> Result<MemoryUsage> {
         let cached: usize = self.timelines().iter().map(|timeline| lock(&timeline.cache).bytes()).sum();
         let usage = self.pool_usage().during("Device::memory_usage")?;

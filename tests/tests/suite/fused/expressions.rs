@@ -193,7 +193,7 @@ fn random_expressions_agree_with_rust() -> Outcome {
         let inputs = (integers, Buffer::from_slice(&stream, &r)?, Buffer::from_slice(&stream, &s)?, Table(&table));
         let mut outputs = [(); 10].map(|()| Buffer::<u64>::zeros(&stream, LEN).unwrap());
         let mut wanted = Vec::new();
-        let (result, sources) = ops::with_sources(|| {
+        let (sources, result) = ops::with_sources(|| {
             ops::map(&stream, inputs, outputs.each_mut(), |([x, y], z, w, table)| {
                 let mut values = vec![
                     Typed::U64(Both(x, p)),

@@ -3,7 +3,7 @@
 use super::placed::{Layout, Layout::*, Placed, assert_same, groups, padded};
 use cuda_safe::{
     Buffer, Matrix, bf16, c64,
-    ops::{self, Any, Broadcast, InPlace, Index, Max, Min, Product, Sum},
+    ops::{self, Any, Broadcast, InPlace, Index, Max, Min, Prod, Sum},
 };
 use cuda_safe_tests::{Outcome, Random, on_both, stream};
 
@@ -72,7 +72,7 @@ fn norms_and_a_masked_softmax_are_one_kernel_each() -> Outcome {
     let mut new = |len| (0..len).map(|_| bf16::from_f64(random.signed() * 3.0 + 1.0)).collect::<Vec<_>>();
     let (x, g) = (new(rows * cols), new(cols));
     let (input, gain) = (Matrix::from_row_major(&stream, rows, cols, &x)?, Buffer::from_slice(&stream, &g)?);
-    let (outputs, sources) = ops::with_sources(|| -> Outcome<_> {
+    let (sources, outputs) = ops::with_sources(|| -> Outcome<_> {
         let inputs = (&input, Broadcast(&gain));
         let rms = ops::map_lines_new(&stream, 1, inputs, |(x, g)| x * ((x * x).line_mean() + 1e-5).rsqrt() * g)?;
         let layer = ops::map_lines_new(&stream, 1, inputs, |(x, g)| {
@@ -129,7 +129,7 @@ fn every_type_has_its_scans() -> Outcome {
     assert_eq!(shown(ops::scan_new(&stream, Min, 0, &x, |x| x)?.to_vec(&stream)?), "[2.0, -1.0, -1.0, NaN, NaN]");
     let seen = ops::scan_new(&stream, Any, 0, &x, |x| x.lt(0.0))?.to_vec(&stream)?;
     assert_eq!(seen, [false, true, true, true, true].map(Into::into));
-    ops::scan(&stream, Product, 0, InPlace, x.slice_mut(..3)?.into_vector().reversed(), |x| x)?;
+    ops::scan(&stream, Prod, 0, InPlace, x.slice_mut(..3)?.into_vector().reversed(), |x| x)?;
     assert_eq!(shown(x.to_vec(&stream)?), "[-6.0, -3.0, 3.0, NaN, 9.0]");
     let zeros = ops::scan_new(&stream, Sum, 0, ops::Grid([20_000]), |[i]| i.constant(-0.0f32))?.to_vec(&stream)?;
     assert!(zeros.iter().all(|zero| zero.to_bits() == (-0.0f32).to_bits()));
@@ -137,7 +137,7 @@ fn every_type_has_its_scans() -> Outcome {
     // Values of one byte and of sixteen, from block to block.
     let counts = ops::scan_new(&stream, Sum, 0, ops::Grid([50_000]), |[i]| i.constant(1u8))?.to_vec(&stream)?;
     assert_same(&counts, &(1..=50_000).map(|count| count as u8).collect::<Vec<_>>(), "bytes");
-    let turns = ops::scan_new(&stream, Product, 0, ops::Grid([20_000]), |[i]| i.constant(c64::I))?.to_vec(&stream)?;
+    let turns = ops::scan_new(&stream, Prod, 0, ops::Grid([20_000]), |[i]| i.constant(c64::I))?.to_vec(&stream)?;
     assert_same(&turns, &[c64::I, -c64::ONE, -c64::I, c64::ONE].repeat(5000), "turns");
     Ok(())
 }

@@ -3,7 +3,7 @@
 use super::placed::{Layout::*, Placed, assert_same, groups, padded};
 use cuda_safe::{
     Array, Bool, Buffer, Matrix, Scalar, c64, f16,
-    ops::{self, All, Any, ArgMax, ArgMin, Grid, Max, Mean, Min, Product, SampleVariance, Sum, Variance},
+    ops::{self, All, Any, ArgMax, ArgMin, Grid, Max, Mean, Min, Prod, SampleVariance, Sum, Variance},
 };
 use cuda_safe_tests::{Outcome, Random, assert_refused, on_both, stream};
 
@@ -118,11 +118,11 @@ fn every_type_has_its_reductions() -> Outcome {
     assert_eq!((any.shape(), any.to_vec(&stream)?), ([1, 4], [false, false, false, true].map(Bool::from).to_vec()));
     assert!(ops::reduce_to_host(&stream, All, &ones, |x| x.gt(0.0))?);
     assert!(!ops::reduce_to_host(&stream, All, Grid([70_000]), |[i]| i.ne(69_999))?);
-    assert_eq!(ops::reduce_to_host(&stream, Product, Grid([25]), |[i]| i + 1)?, (1..=25).fold(1i64, i64::wrapping_mul));
+    assert_eq!(ops::reduce_to_host(&stream, Prod, Grid([25]), |[i]| i + 1)?, (1..=25).fold(1i64, i64::wrapping_mul));
     assert_eq!(ops::reduce_to_host(&stream, Sum, Grid([300]), |[i]| i.constant(1u8))?, 44u8);
     assert_eq!(ops::reduce_to_host(&stream, Max, Grid([100]), |[i]| (-i - 3).cast::<i8>())?, -3i8);
     let z = Buffer::from_slice(&stream, &[c64::new(1.0, 2.0), c64::new(3.0, -1.0), c64::I])?;
-    assert_eq!(ops::reduce_to_host(&stream, Product, &z, |z| z)?, c64::new(-5.0, 5.0));
+    assert_eq!(ops::reduce_to_host(&stream, Prod, &z, |z| z)?, c64::new(-5.0, 5.0));
     let mean: c64 = ops::reduce_to_host(&stream, Mean, z.as_view().conj(), |z| z * 3.0)?;
     assert_eq!(mean, c64::new(4.0, -2.0));
     Ok(())
@@ -135,7 +135,7 @@ fn no_elements_give_the_identity_or_an_error() -> Outcome {
     let offset = Scalar::new(&stream, 1.0f32)?;
     ops::reduce(
         &stream,
-        (Sum, Product, Mean),
+        (Sum, Prod, Mean),
         [0, 2],
         (&none, &offset),
         (&mut sum, &mut product, &mut mean),

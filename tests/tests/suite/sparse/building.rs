@@ -165,7 +165,7 @@ fn empty_matrices_work() -> Outcome {
         sparse::spmm(&stream, f64::NAN, &a, &Matrix::zeros(&stream, cols, 2)?, 3.0, &mut ones)?;
         assert_eq!(ones.to_vec(&stream)?, vec![3.0; 2 * rows]);
         if rows == cols {
-            Triangular::new(&stream, Triangle::Lower, Diagonal::Unit, &a)?.solve(&stream, ones.col(0)?, &mut y)?;
+            Triangular::new(&stream, Triangle::Lower, Diagonal::Unit, &a)?.solve_into(&stream, ones.col(0)?, &mut y)?;
             assert_eq!(y.to_vec(&stream)?, vec![3.0; rows]);
         }
     }

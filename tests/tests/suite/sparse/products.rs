@@ -141,9 +141,9 @@ fn triangles<T: Element, I: SparseIndex>(seed: u64) -> Outcome {
         let b = placed(&stream, first, random.below(7), &part.times(&truth))?.into_view();
         let mut x = placed(&stream, second, case % 7, &truth.plus(f64::NAN.into(), &truth, c64::ZERO))?;
         if b.cols() == 1 {
-            solver.solve(&stream, b.col(0)?, x.reborrow().col(0)?)
+            solver.solve_into(&stream, b.col(0)?, x.reborrow().col(0)?)
         } else {
-            solver.solve_matrix(&stream, b, &mut x)
+            solver.solve_into(&stream, b, &mut x)
         }?;
         let found = Dense::of(&stream, x.as_view())?;
         assert!(
@@ -179,7 +179,10 @@ fn shapes_that_do_not_fit_and_singular_triangles_are_refused() -> Outcome {
     for (columns, values) in [([0, 0, 2], [1.0, 1.0, 0.0]), ([0, 1, 2], [1.0, 0.0, 1.0])] {
         let a = Csr::from_host(&stream, [3, 3], &[0, 1, 2, 3], &columns, &values)?;
         assert_refused(lower(&a, Diagonal::NonUnit), &["Triangular::new: ", "singular: row 1 "]);
-        assert_refused(lower(&a, Diagonal::Unit)?.solve(&stream, &x, &mut y), &["Triangular::solve: ", "has 3 rows"]);
+        assert_refused(
+            lower(&a, Diagonal::Unit)?.solve_into(&stream, &x, &mut y),
+            &["Triangular::solve_into: ", "has 3 rows"],
+        );
     }
     Ok(())
 }

@@ -29,7 +29,7 @@ fn a_graph_needs_no_warm_up_and_outlives_the_matrix() -> Outcome {
         (Buffer::zeros(&stream, 3)?, Buffer::zeros(&stream, 3)?, Matrix::zeros(&stream, 3, 2)?);
     let (graph, ()) = stream.capture(|| {
         sparse::spmv(&stream, 1.0, &a, &x, 0.0, &mut y)?;
-        lower.solve(&stream, &y, &mut z)?;
+        lower.solve_into(&stream, &y, &mut z)?;
         sparse::spmm(&stream, x.at(0)?, a.t(), z.as_view().into_col().broadcast([3, 2])?, 0.0, &mut wide)
     })?;
     // It has the plan that the capture made, and the graph has not run.
@@ -82,7 +82,7 @@ fn threads_share_a_matrix_and_a_triangle() -> Outcome {
         for _ in 0..20 {
             let x = Dense::full::<f64>(random, [10, 1]);
             sparse::spmm(&stream, 1.0, &a, &x.to_matrix(&stream)?, 0.0, &mut y)?;
-            lower.solve_matrix(&stream, &y, &mut z)?;
+            lower.solve_into(&stream, &y, &mut z)?;
             assert_eq!((Dense::of(&stream, &y)?, Dense::of(&stream, &z)?), (host.times(&x), x));
         }
         Ok(())
@@ -148,7 +148,7 @@ fn a_failure_at_any_call_loses_nothing() -> Outcome {
             cuda_safe::Scalar::new(&stream, true.into())?,
         );
         stream.run_if(&flag, || sparse::spmv(&stream, 1.0, &square, &x, 0.0, &mut y))?;
-        lower.solve(&stream, &y, &mut z).and_then(|()| z.to_vec(&stream))
+        lower.solve_into(&stream, &y, &mut z).and_then(|()| z.to_vec(&stream))
     };
     assert_eq!(run()?, [2.0, 5.0, 8.0]);
     for failing in 1.. {

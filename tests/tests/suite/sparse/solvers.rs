@@ -83,7 +83,7 @@ fn a_captured_solve_runs_on_the_device_with_a_triangular_preconditioner() -> Out
     let operator = |p: VectorRef<'_, f64>, q: VectorMut<'_, f64>| sparse::spmv(&stream, 1.0, &a, p, 0.0, q);
     let (graph, ()) = stream.capture(|| {
         assert_refused(sparse::cg(&stream, stop, operator, operator, &b, &mut x), &["cg: ", "`cg_into`"]);
-        sparse::bicgstab_into(&stream, stop, operator, |r, z| lower.solve(&stream, r, z), &b, &mut x, &mut status)
+        sparse::bicgstab_into(&stream, stop, operator, |r, z| lower.solve_into(&stream, r, z), &b, &mut x, &mut status)
     })?;
     assert_eq!(graph.host_control().map(Error::to_string), None);
     assert_refused(status.report(&stream), &["SolverStatus::report: ", "no solve has run"]);
