@@ -2,9 +2,9 @@
 
 use cuda_safe::{
     Batch, Buffer, Device, LaunchConfig, Matrix, Module, PinnedBuffer, Result, Scalar, Stream, blas, c32,
-    dlpack::Tensor, fft::ComplexPlan, nccl, nvrtc::Program, ops,
+    dlpack::Tensor, fft::ComplexPlan, linalg, nccl, nvrtc::Program, ops, random,
 };
-use cuda_safe_tests::{Outcome, double, on_double};
+use cuda_safe_tests::{Outcome, cublas, double, on_double};
 
 macro_rules! sweeps {
     ($($name:ident: $program:ident -> $expected:expr;)*) => {
@@ -22,6 +22,10 @@ sweeps! {
     graphs_give_an_error_or_the_right_result: graphs -> [3.0, 7.0, 3.0, 7.0];
     transforms_give_an_error_or_the_right_result: transforms -> [3.0, -1.0];
     exchanges_give_an_error_or_the_right_result: exchanges -> [4.0, 2.0];
+    fused_kernels_give_an_error_or_the_right_result: fused_kernels -> [14.0, 1.0];
+    factorisations_give_an_error_or_the_right_result: factorisations -> [1.0, 2.0, 4.0, 2.0];
+    own_products_give_an_error_or_the_right_result: own_products -> [131_072.0; 4];
+    captures_in_pieces_give_an_error_or_the_right_result: captures_in_pieces -> [3.0];
     collectives_give_an_error_or_the_right_result: collectives -> [4.0, 2.0];
 }
 
@@ -60,7 +64,7 @@ fn fail_each_call(program: fn(Stream, Stream) -> Result<Vec<f32>>, expected: &[f
 fn main_job(a: Stream, b: Stream) -> Result<Vec<f32>> {
     let x = Matrix::from_row_major(&a, 2, 2, &[1.0, 2.0, 3.0, 4.0])?;
     let (mut y, mut host) = (Matrix::zeros(&b, 2, 2)?, PinnedBuffer::zeros(a.device(), 4)?);
-    blas::gemm(&b, 1.0, &x, x.as_view().reverse_axis(0)?, 0.0, &mut y)?;
+    blas::gemm(cublas(&b), 1.0, &x, x.as_view().reverse_axis(0)?, 0.0, &mut y)?;
     let module = Module::from_compiled(a.device(), &Program::new("// any").compile_cubin(a.device())?)?;
     // SAFETY: the arguments are the kernel's.
     unsafe { module.kernel("probe_rw")?.launch(&a, LaunchConfig::new(1, 1), (&x, &mut y)) }?;
@@ -86,7 +90,7 @@ fn graphs(a: Stream, b: Stream) -> Result<Vec<f32>> {
     let (x, alpha) = (Matrix::from_row_major(&b, 2, 2, &[1.0, 2.0, 3.0, 4.0])?, Scalar::new(&b, 1.0)?);
     let (graph, y) = a.capture(|| {
         let (ones, mut y) = (Matrix::from_row_major(&a, 2, 2, &[1.0; 4])?, Matrix::zeros(&a, 2, 2)?);
-        blas::gemm(&a, &alpha, &ones, x.t(), 0.0, &mut y).map(|()| y)
+        blas::gemm(cublas(&a), &alpha, &ones, x.t(), 0.0, &mut y).map(|()| y)
     })?;
     drop((a, x, alpha));
     graph.replay(&b)?;
@@ -113,6 +117,43 @@ fn exchanges(a: Stream, b: Stream) -> Result<Vec<f32>> {
     let values = tensor.view::<f32, 1>()?.to_vec_async(&a);
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     runtime.block_on(values)
+}
+
+fn fused_kernels(a: Stream, b: Stream) -> Result<Vec<f32>> {
+    let (x, indices) = (Buffer::from_slice(&a, &[1.0f32, 2.0, 3.0])?, Buffer::from_slice(&b, &[2u32, 0])?);
+    let (mut generator, mut ones) = (random::Generator::new(&a, 1)?, Buffer::<u32>::zeros(&a, 2)?);
+    random::integers(&b, &mut generator, 1..=1, &mut ones)?;
+    let (picked, status) =
+        ops::gather_new(&a, ops::Checked, 0, &ops::scan_new(&b, ops::Sum, 0, &x, |x| x * x)?, &indices)?;
+    status.check(&b)?;
+    ops::map_new(&b, (&picked, &ones), |(x, one)| x * one.cast::<f32>())?.to_vec(&a)
+}
+
+fn factorisations(a: Stream, b: Stream) -> Result<Vec<f32>> {
+    let (matrix, sides) =
+        (Matrix::from_row_major(&a, 2, 2, &[2.0f32, 0.0, 0.0, 4.0])?, Buffer::from_slice(&b, &[2.0, 8.0])?);
+    let (x, y) = (linalg::solve(&b, &matrix, &sides)?, linalg::Lu::new(&a, &matrix)?.solve(&b, &sides)?);
+    assert_eq!(x.to_vec(&a)?, y.to_vec(&b)?);
+    let values = linalg::Svd::new(&b, matrix, linalg::Vectors::None)?.values;
+    Ok([x.to_vec(&a)?, values.to_vec(&a)?].concat())
+}
+
+/// A thin product in several spans, and a tiny one.
+fn own_products(a: Stream, b: Stream) -> Result<Vec<f32>> {
+    let one = Scalar::new(&a, 1.0f32)?;
+    let (long, square) = (one.as_view().broadcast([2, 1 << 16])?, one.as_view().broadcast([2, 2])?);
+    let (mut c, mut d) = (Matrix::<f32>::zeros(&a, 2, 2)?, Matrix::zeros(&b, 2, 2)?);
+    blas::gemm(&b, &one, long, long.t(), 0.0, &mut c)?;
+    blas::gemm(&a, 1.0, &c, square, 0.0, &mut d)?;
+    d.to_vec(&b)
+}
+
+fn captures_in_pieces(a: Stream, b: Stream) -> Result<Vec<f32>> {
+    let (mut x, mut is_on) = (Buffer::<f32>::zeros(&b, 1)?, Scalar::new(&b, true.into())?);
+    let capture = a.begin_capture()?;
+    capture.record(|| a.repeat_while(&mut is_on, 3, |_| ops::map_in_place(&a, &mut x, |x| x + 1.0)))?;
+    capture.end()?.replay(&b)?;
+    x.to_vec(&a)
 }
 
 fn collectives(a: Stream, b: Stream) -> Result<Vec<f32>> {

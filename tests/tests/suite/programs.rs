@@ -1,6 +1,9 @@
 //! Seeded random programs on several streams and threads, against a model on the CPU.
 
-use cuda_safe::{Buffer, Graph, Stream, ops};
+use cuda_safe::{
+    Access, Buffer, Graph, Matrix, Stream, blas, linalg, ops,
+    sys::driver::{cuCtxSetCurrent, cuMemsetD32Async},
+};
 use cuda_safe_tests::{Outcome, Random, double, gpu, harness, heap, on_both, on_double, on_gpu, on_gpu_alone, stream};
 use std::{
     env, fs,
@@ -60,7 +63,7 @@ impl World {
             return Ok(true);
         }
         // Whoever holds one slot only tries for a second, so that threads cannot deadlock.
-        match (random.below(32), &mut *slots[to].write().unwrap(), slots[from].try_read()) {
+        match (random.below(38), &mut *slots[to].write().unwrap(), slots[from].try_read()) {
             (0..3, to, _) => *to = Slot::new(&on, value)?,
             (3..8, to, _) => {
                 let start = random.below(LEN);
@@ -79,7 +82,45 @@ impl World {
                 ops::copy(&on, from.buffer.as_view().reversed(), &mut to.buffer)?;
                 to.model = std::array::from_fn(|i| from.model[LEN - 1 - i]);
             }
-            (24.., to, Ok(from)) => {
+            (32, to, Ok(from)) => {
+                ops::map(&on, (ops::InPlace, &from.buffer), &mut to.buffer, |(x, y)| (x + y + value) % 1000.0)?;
+                to.model = std::array::from_fn(|i| (to.model[i] + from.model[i] + value) % 1000.0);
+            }
+            (33, to, Ok(from)) => {
+                ops::scan(&on, ops::Max, 0, &from.buffer, &mut to.buffer, |x| x)?;
+                to.model = std::array::from_fn(|i| from.model[..=i].iter().copied().fold(0.0, f32::max));
+            }
+            (34, to, Ok(from)) => {
+                let indices = ops::map_new(&on, &to.buffer, |x| x.cast::<u32>())?;
+                ops::gather(&on, ops::Wrap, 0, &from.buffer, &indices, &mut to.buffer)?;
+                to.model = to.model.map(|index| from.model[index as usize % LEN]);
+            }
+            (35, to, Ok(from)) => {
+                let place = random.below(LEN);
+                ops::reduce(&on, ops::Min, .., &from.buffer, to.buffer.at_mut(place)?, |x| x)?;
+                to.model[place] = from.model.into_iter().fold(f32::MAX, f32::min);
+            }
+            (36, to, Ok(from)) => {
+                // Each pair is exchanged by a product, or by the solution of a system.
+                let exchange = Matrix::from_row_major(&on, 2, 2, &[0.0, 1.0, 1.0, 0.0])?;
+                let pairs = from.buffer.as_slice().reshape([LEN / 2, 2])?;
+                let out = to.buffer.as_slice_mut().reshape([LEN / 2, 2])?;
+                match random.below(2) {
+                    0 => blas::gemm(&on, 1.0, pairs, &exchange, 0.0, out),
+                    _ => linalg::solve_into(&on, &exchange, pairs.t(), out.t()).map(drop),
+                }?;
+                to.model = std::array::from_fn(|i| from.model[i ^ 1]);
+            }
+            (37, to, _) => {
+                let guard = on.raw_access(Access::write(&mut to.buffer))?;
+                // SAFETY: the call writes the guard's elements, on its stream and in that stream's context.
+                unsafe {
+                    cuCtxSetCurrent(on.device().raw_context())?;
+                    cuMemsetD32Async(guard.address(), value.to_bits(), LEN, on.current_raw()?)?;
+                }
+                to.model = [value; LEN];
+            }
+            (24..32, to, Ok(from)) => {
                 ops::copy(&on, &from.buffer, &mut to.buffer)?;
                 to.model = from.model;
             }
