@@ -1,4 +1,5 @@
-//! The Rust blocks of the manual, which `build.rs` gathers. They are compiled, and not run.
+//! The code of the manual, the README and the rustdoc, which `build/manual.rs` gathers. Whole programs run on a GPU, and
+//! the other blocks are only compiled.
 
 #![allow(unused, clippy::too_many_arguments, reason = "each block is a part of some larger program")]
 
