@@ -127,6 +127,10 @@ __device__ __forceinline__ void sum_halves(f32 (&sums)[N], Reader& ring, int ste
     for (int i = 0; i < N; i++) sums[i] = fma(low[i], 1 / LOW_SCALE, sums[i]);
 }
 
+// Where a thread's first sum lies in its block's tile.
+__device__ __forceinline__ unsigned own_row() { return threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4; }
+__device__ __forceinline__ unsigned own_col() { return threadIdx.x % 4 * 2; }
+
 // Undoes the scaling of a thread's rows and columns. In two equal steps, nothing leaves the range on the way.
 template <int N>
 __device__ __forceinline__ void unscale(f32 (&sums)[N], const Mapped& mapped, i64 item, i64 row, i64 col) {
@@ -150,12 +154,13 @@ template <int WIDTH, Form FORM>
 __device__ __forceinline__ void group_product(const Mapped& mapped) {
     constexpr int STAGE_BYTES = A_BYTES + WIDTH * ROW_BYTES;
     extern __shared__ uint4 memory[];
-    if (is_passed_over(static_cast<const Verdict*>(mapped.verdict), FORM == Form::HALVES)) return;
+    if constexpr (FORM != Form::TF32) {
+        if (is_passed_over(static_cast<const Verdict*>(mapped.verdict), FORM == Form::HALVES)) return;
+    }
     const Product& p = mapped.product;
     const Tiles<BLOCKS * HEIGHT, WIDTH> tiles(p);
     const unsigned total = tiles.down * tiles.across * unsigned(p.count), rank = blockIdx.x % BLOCKS;
-    constexpr int TOGETHER = FORM == Form::HALVES ? 2 : 1;
-    const int steps = (int(p.k) + TOGETHER * DEPTH - 1) / (TOGETHER * DEPTH) * TOGETHER;
+    const int stages = (int(p.k) + DEPTH - 1) / DEPTH, steps = FORM == Form::HALVES ? stages + stages % 2 : stages;
     // Taken from one lane, so that the compiler knows it to be the same in all.
     const int group = __shfl_sync(~0u, threadIdx.x / 128, 0);
     Ring<STAGE_BYTES> ring = {(shared_address(memory) + 1023) & ~1023u, 0, 0};
@@ -196,6 +201,8 @@ __device__ __forceinline__ void group_product(const Mapped& mapped) {
             f32 sums[WIDTH / 2] = {};
             if constexpr (FORM == Form::HALVES) {
                 sum_halves(sums, reader, steps);
+                const auto tile = tiles[index];
+                unscale(sums, mapped, tile.item, tile.row + rank * HEIGHT + own_row(), tile.col + own_col());
             } else if constexpr (FORM == Form::SPLIT) {
                 sum_split(sums, reader, steps);
             } else {
@@ -203,9 +210,7 @@ __device__ __forceinline__ void group_product(const Mapped& mapped) {
             }
             const auto tile = tiles[index];
             const Blend<f32> blend(p);
-            const i64 row = tile.row + rank * HEIGHT + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4,
-                      col = tile.col + threadIdx.x % 4 * 2;
-            if constexpr (FORM == Form::HALVES) unscale(sums, mapped, tile.item, row, col);
+            const i64 row = tile.row + rank * HEIGHT + own_row(), col = tile.col + own_col();
 #pragma unroll
             for (int e = 0; e < WIDTH / 64; e++) {
                 write_runs<16, 2, 8>(p, blend, tile.item, row + e % 2 * 8, col + e / 2 * 128,

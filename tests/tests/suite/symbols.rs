@@ -118,8 +118,11 @@ fn words_in(folder: &Path, words: &mut BTreeSet<String>) -> Outcome {
         if path.is_dir() {
             words_in(&path, words)?;
         } else {
-            words
-                .extend(fs::read_to_string(path)?.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned));
+            let text = fs::read_to_string(path)?;
+            let code = text.lines().filter(|line| !line.contains("#[doc(alias"));
+            words.extend(
+                code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_')).map(str::to_owned),
+            );
         }
     }
     Ok(())
