@@ -133,7 +133,8 @@ __device__ __forceinline__ void small(const Small& s) {
     extern "C" __global__ void __launch_bounds__(256) product_small_##T(const __grid_constant__ Small s) { \
         small<T>(s);                                                                                       \
     }                                                                                                      \
-    extern "C" __global__ void __launch_bounds__(256) product_tiny_##T(const __grid_constant__ Product p) { \
+    extern "C" __global__ void __launch_bounds__(256, 1)                                                   \
+        product_tiny_##T(const __grid_constant__ Product p) {                                              \
         tiny<T>(p);                                                                                        \
     }
 

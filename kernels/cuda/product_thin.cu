@@ -246,15 +246,16 @@ __device__ __forceinline__ void short_sums(const Product& p) {
         if (i * int(together) < rows) c[i * c_step] = blend(sums[i], old[i]);
 }
 
-#define KERNEL(name, threads, P, ...)                                                                       \
-    extern "C" __global__ void __launch_bounds__(threads) product_thin_##name(const __grid_constant__ P p) { \
-        __VA_ARGS__(p);                                                                                      \
+// Unless it is told how many blocks are to fit on a multiprocessor, the assembler spills to fit one more.
+#define KERNEL(name, threads, blocks, P, ...)                                                                   \
+    extern "C" __global__ void __launch_bounds__(threads, blocks) product_thin_##name(const __grid_constant__ P p) { \
+        __VA_ARGS__(p);                                                                                         \
     }
-#define KERNELS(T)                                 \
-    KERNEL(along_##T, 256, Thin, thin<T, true>)    \
-    KERNEL(across_##T, 256, Thin, thin<T, false>)  \
-    KERNEL(spans_##T, 1024, Product, add_spans<T>) \
-    KERNEL(short_##T, 256, Product, short_sums<T>)
+#define KERNELS(T, STAGED_BLOCKS, SHORT_BLOCKS)                 \
+    KERNEL(along_##T, 128, STAGED_BLOCKS, Thin, thin<T, true>)   \
+    KERNEL(across_##T, 128, STAGED_BLOCKS, Thin, thin<T, false>) \
+    KERNEL(spans_##T, 1024, 1, Product, add_spans<T>)            \
+    KERNEL(short_##T, 256, SHORT_BLOCKS, Product, short_sums<T>)
 
-KERNELS(f32)
-KERNELS(f64)
+KERNELS(f32, 5, 3)
+KERNELS(f64, 3, 2)
