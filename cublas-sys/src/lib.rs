@@ -4,7 +4,8 @@
 //! NVIDIA's manual: <https://docs.nvidia.com/cuda/cublas/>.
 //!
 //! ```no_run
-//! use cublas_sys::{cublasGetProperty, libraryPropertyType};
+//! use cublas_sys::cublasGetProperty;
+//! use cuda_sys::types::libraryPropertyType;
 //!
 //! let mut major = 0;
 //! // SAFETY: the output is valid for a write.

@@ -4,7 +4,8 @@
 //! NVIDIA's manual: <https://docs.nvidia.com/cuda/cufft/>.
 //!
 //! ```no_run
-//! use cufft_sys::{cufftGetProperty, libraryPropertyType};
+//! use cufft_sys::cufftGetProperty;
+//! use cuda_sys::types::libraryPropertyType;
 //!
 //! let mut major = 0;
 //! // SAFETY: the output is valid for a write.

@@ -4,7 +4,8 @@
 //! NVIDIA's manual: <https://docs.nvidia.com/cuda/curand/>.
 //!
 //! ```no_run
-//! use curand_sys::{curandGetProperty, libraryPropertyType};
+//! use curand_sys::curandGetProperty;
+//! use cuda_sys::types::libraryPropertyType;
 //!
 //! let mut major = 0;
 //! // SAFETY: the output is valid for a write.

@@ -4,7 +4,8 @@
 //! NVIDIA's manual: <https://docs.nvidia.com/cuda/cusolver/>.
 //!
 //! ```no_run
-//! use cusolver_sys::{cusolverGetProperty, libraryPropertyType};
+//! use cusolver_sys::cusolverGetProperty;
+//! use cuda_sys::types::libraryPropertyType;
 //!
 //! let mut major = 0;
 //! // SAFETY: the output is valid for a write.

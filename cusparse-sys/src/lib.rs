@@ -4,7 +4,8 @@
 //! NVIDIA's manual: <https://docs.nvidia.com/cuda/cusparse/>.
 //!
 //! ```no_run
-//! use cusparse_sys::{cusparseGetProperty, libraryPropertyType};
+//! use cusparse_sys::cusparseGetProperty;
+//! use cuda_sys::types::libraryPropertyType;
 //!
 //! let mut major = 0;
 //! // SAFETY: the output is valid for a write.

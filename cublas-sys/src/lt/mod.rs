@@ -1,7 +1,8 @@
 //! cuBLASLt, from `cublasLt.h`. It is always the copy that belongs to the loaded cuBLAS.
 //!
 //! ```no_run
-//! use cublas_sys::{libraryPropertyType, lt::cublasLtGetProperty};
+//! use cublas_sys::lt::cublasLtGetProperty;
+//! use cuda_sys::types::libraryPropertyType;
 //!
 //! let mut major = 0;
 //! // SAFETY: the output is valid for a write.
