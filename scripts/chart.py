@@ -11,31 +11,33 @@ import sys
 GROUPS: dict[str, dict[str, str]] = {
     "Against raw C calls": {
         "call.launch.raw": "launch a kernel",
-        "call.gemm32.raw": "call a small GEMM",
+        "threads.shared.raw": "launch from 2 to 16 threads",
         "gemm.4096.raw": "GEMM at 4096",
-        "call.alloc.raw": "allocate and drop",
-        "cg.graph.host": "graph against host scalars",
+        "call.alloc.raw": "allocate and drop a cached size",
     },
-    "Against cudarc with its events": {"call.launch.cudarc": "launch a kernel", "call.alloc.cudarc": "allocate and drop"},
+    "Against cudarc": {"call.launch.cudarc": "launch, on its own stream with events"},
     "Against the bandwidth of a copy": {
         "ops.contiguous.copy": "elementwise operations",
-        "ops.transposed.copy": "the same, transposed",
-        "softmax.contiguous.copy": "softmax",
+        "ops.ragged.copy": "the same, unaligned",
+        "map.stencil.copy": "a stencil, from a closure",
+        "softmax.contiguous.copy": "softmax along rows",
+        "softmax.strided.copy": "softmax along columns",
+        "softmax.skinny.copy": "softmax of skinny matrices",
     },
     "Against CuPy and PyTorch": {
         "job.kmeans.cupy": "k-means",
-        "job.cg.cupy": "sparse conjugate gradients",
-        "job.decode.torch": "a decoder's token",
+        "job.cg.cupy": "sparse conjugate gradients at 128³",
+        "job.decode.torch": "a small decoder's token",
         "job.prefill.torch": "its prompt",
     },
     "Against cuBLAS": {
-        "solve.16.cublas": "systems of 16x16",
-        "batched.4.cublas": "batches of 4x4",
-        "batched.16.cublas": "batches of 16x16",
-        "matmul.split.cublas": "f32 accuracy on tensor cores",
+        "solve.16.cublas": "262,144 systems of 16x16",
+        "batched.4.cublas": "4 million products of 4x4",
+        "matmul.split.cublas": "f32 accuracy on tensor cores, at 8192",
+        "matmul.tf32.cublas": "TF32 at 4096",
     },
 }
-WIDTH, LEFT, LINE, OCTAVE = 720, 220, 22, 62
+WIDTH, LEFT, LINE, OCTAVE = 780, 290, 22, 62
 LOWEST: float = 0.5
 
 
