@@ -123,16 +123,16 @@ pub struct Transfer<'a> {
 
 impl<'a> Transfer<'a> {
     /// `None` where the driver is as fast, or another transfer has the lanes, or there is no memory for them.
-    pub fn new(operation: &'static str, stream: &'a Stream, bytes: usize, is_upload: bool) -> Option<Self> {
-        // Starting a thread takes about as long as copying a chunk. The driver downloads twice as fast as it uploads.
-        let (worthwhile, fewest) = ((bytes / (2 * CHUNK)).min(MOST_THREADS), if is_upload { 2 } else { 4 });
-        if worthwhile < fewest {
+    pub fn new(operation: &'static str, stream: &'a Stream, bytes: usize) -> Option<Self> {
+        // Starting a thread takes about as long as copying a chunk.
+        let worthwhile = (bytes / (2 * CHUNK)).min(MOST_THREADS);
+        if worthwhile < 2 {
             return None;
         }
         let (device, cores) = (stream.device(), *CORES);
         let mut shared = lock(LANES.get(device));
         let threads = worthwhile.min(shared.limit.unwrap_or(cores));
-        if threads < fewest || mem::replace(&mut shared.are_taken, true) {
+        if threads < 2 || mem::replace(&mut shared.are_taken, true) {
             return None;
         }
         let chunks = mem::take(&mut shared.idle);

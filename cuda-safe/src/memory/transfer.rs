@@ -29,7 +29,7 @@ pub(crate) fn upload(operation: &'static str, stream: &Stream, bytes: &[u8], to:
         };
     }
     drain(operation, stream, to)?;
-    if let Some(transfer) = Transfer::new(operation, stream, bytes.len(), true) {
+    if let Some(transfer) = Transfer::new(operation, stream, bytes.len()) {
         return transfer.upload(bytes, to);
     }
     let _relaxed = stream.device().enter().during(operation)?;
@@ -70,7 +70,7 @@ pub(crate) fn download(
         return Ok(());
     }
     drain(operation, stream, from)?;
-    if let Some(transfer) = Transfer::new(operation, stream, bytes.len(), false) {
+    if let Some(transfer) = Transfer::new(operation, stream, bytes.len()) {
         return transfer.download(from, bytes);
     }
     let _relaxed = stream.device().enter().during(operation)?;

@@ -78,10 +78,10 @@ fn threads_and_pinned_memory_are_bounded_and_can_be_turned_off() -> Outcome {
     assert_eq!(counts(), [16, 0, 0, 0]);
     device.set_transfer_threads(2);
     round_trip(&stream, 64 * MIB, 2)?;
-    assert_eq!(counts(), [16, 12, 0, 2], "two threads download no faster than the driver");
+    assert_eq!(counts(), [16, 12, 0, 0]);
     device.set_transfer_threads(0);
     round_trip(&stream, 64 * MIB, 3)?;
-    assert_eq!(counts(), [16, 16, 1, 4]);
+    assert_eq!(counts(), [16, 16, 1, 2]);
     Ok(())
 }
 
