@@ -71,6 +71,10 @@ struct alignas(16) Moments {
     R squares;      // Of the distances from the mean.
 };
 
+// The ratio of two counts, to within two units in the last place. A rounded division would lengthen every merge.
+INLINE float fraction(float part, float whole) { return __fdividef(part, whole); }
+INLINE double fraction(double part, double whole) { return part / whole; }
+
 // Two passes over a thread's elements, and then the update of Chan, Golub and LeVeque: no large terms cancel.
 template <class R, int LOST = 0>
 struct Variance {
@@ -93,7 +97,8 @@ struct Variance {
     }
 
     static INLINE State merge(State a, State b) {
-        const R count = a.count + b.count, weight = b.count / count, distance = (b.pivot - a.pivot) + (b.mean - a.mean);
+        const R count = a.count + b.count, weight = fraction(b.count, count);
+        const R distance = (b.pivot - a.pivot) + (b.mean - a.mean);
         const R squares = fma(distance * weight, distance * a.count, a.squares + b.squares);
         const State both = {count, a.pivot, fma(distance, weight, a.mean), squares};
         return a.count == 0 ? b : b.count == 0 ? a : both;

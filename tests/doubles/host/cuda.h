@@ -40,6 +40,7 @@ static inline float __double2float_rz(double x) {
     return fabs(double(nearest)) > fabs(x) ? __builtin_nextafterf(nearest, 0) : nearest;
 }
 
+static inline float __fdividef(float x, float y) { return x * (1 / y); }
 static inline float __saturatef(float x) { return x > 0 ? min(x, 1.0f) : 0; }
 static inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
 static inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
