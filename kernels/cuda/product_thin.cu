@@ -8,10 +8,11 @@
 
 // The tests run these kernels on the host, with their own of the next three functions.
 #ifdef __CUDACC__
-// Brings `bytes` of a word to shared memory, and fills the rest with zeros.
+// Brings `bytes` of a word to shared memory, and fills the rest with zeros. A word that every block reads stays in L1,
+// or they would all queue at one part of L2.
 template <int BYTES>
-__device__ __forceinline__ void fetch(unsigned shared, const void* global, int bytes) {
-    if constexpr (BYTES == 16) {
+__device__ __forceinline__ void fetch(unsigned shared, const void* global, int bytes, bool is_reused) {
+    if (BYTES == 16 && !is_reused) {
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared), "l"(global), "r"(bytes) : "memory");
     } else {
         asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared), "l"(global), "n"(BYTES), "r"(bytes)
@@ -52,7 +53,7 @@ struct Fetcher {
 
     // Of the stage's runs, the first `runs` exist, with `bytes` each.
     template <int BYTES>
-    __device__ __forceinline__ void fetch_runs(unsigned to, int runs, int bytes) const {
+    __device__ __forceinline__ void fetch_runs(unsigned to, int runs, int bytes, bool is_reused) const {
         const int apart = blockDim.x >> feed.lanes;
         const char* start = far;
 #pragma unroll 1
@@ -64,16 +65,17 @@ struct Fetcher {
             int run = first_run();
 #pragma unroll 1
             for (; run < there; run += apart, source += apart * feed.between, target += apart * feed.shared_between)
-                fetch<BYTES>(target, source, size);
+                fetch<BYTES>(target, source, size, is_reused);
 #pragma unroll 1
             for (; run < feed.runs; run += apart, target += apart * feed.shared_between)
-                fetch<BYTES>(target, from.data, 0);
+                fetch<BYTES>(target, from.data, 0, is_reused);
         }
     }
 
-    __device__ __forceinline__ void fetch_stage(int offset, int lines, int terms) {
+    __device__ __forceinline__ void fetch_stage(int offset, int lines, int terms, bool is_reused) {
         const int runs = feed.is_along_k ? lines : terms, bytes = (feed.is_along_k ? terms : lines) * sizeof(T);
-        feed.is_packed ? fetch_runs<16>(near + offset, runs, bytes) : fetch_runs<sizeof(T)>(near + offset, runs, bytes);
+        feed.is_packed ? fetch_runs<16>(near + offset, runs, bytes, is_reused)
+                       : fetch_runs<sizeof(T)>(near + offset, runs, bytes, is_reused);
         far += terms * from.across * i64(sizeof(T));
     }
 };
@@ -114,8 +116,8 @@ __device__ __forceinline__ void thin(const Thin& s) {
     for (int ahead = 0, filling = 0, start = (1 - int(STAGES)) * depth; start < terms; ahead += depth, start += depth) {
         if (start >= 0) await_stage();
         if (ahead < terms) {
-            a.fetch_stage(filling * s.stage_bytes, rows, min(terms - ahead, depth));
-            b.fetch_stage(filling * s.stage_bytes, cols, min(terms - ahead, depth));
+            a.fetch_stage(filling * s.stage_bytes, rows, min(terms - ahead, depth), false);
+            b.fetch_stage(filling * s.stage_bytes, cols, min(terms - ahead, depth), p.count == 1);
         }
         commit();
         filling = filling == STAGES - 1 ? 0 : filling + 1;
@@ -171,15 +173,26 @@ __device__ __forceinline__ void thin(const Thin& s) {
         const bool turned = is_turned(p.c);
         const int fast = turned ? height : width, shift = turned ? s.down + 3 : s.across + 2;
         static_assert(ROWS == 1 << 3 && COLS == 1 << 2);
+        // A thread asks for several old values at once, since each takes the memory's whole latency.
+        constexpr int AT_ONCE = 4;
 #pragma unroll 1
-        for (int index = threadIdx.x; index < height * width; index += blockDim.x) {
-            const int i = turned ? index & (fast - 1) : index >> shift, j = turned ? index >> shift : index & (fast - 1);
-            if (i >= rows || j >= cols) continue;
-            T sum = staged[i * pitch + j];
-#pragma unroll 4
-            for (int other = 1; other < slices; other++) sum += staged[other * each + i * pitch + j];
-            T& to = c[i * p.c.down + j * p.c.across];
-            to = blend(sum, blend.reads() ? to : T(0));
+        for (int first = threadIdx.x; first < height * width; first += AT_ONCE * blockDim.x) {
+            T old[AT_ONCE] = {};
+            const auto each_element = [&](auto visit) {
+#pragma unroll
+                for (int u = 0; u < AT_ONCE; u++) {
+                    const int index = first + u * blockDim.x, along = index & (fast - 1), line = index >> shift;
+                    const int i = turned ? along : line, j = turned ? line : along;
+                    if (i < rows && j < cols) visit(old[u], staged + i * pitch + j, c[i * p.c.down + j * p.c.across]);
+                }
+            };
+            if (blend.reads()) each_element([](T& old, const T*, const T& to) { old = to; });
+            each_element([&](T old, const T* parts, T& to) {
+                T sum = *parts;
+#pragma unroll 2
+                for (int other = 1; other < slices; other++) sum += parts[other * each];
+                to = blend(sum, old);
+            });
         }
     }
 }

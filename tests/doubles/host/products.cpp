@@ -18,7 +18,7 @@ static size_t __cvta_generic_to_shared(const void* pointer) {
 }
 
 template <int BYTES>
-static void fetch(unsigned shared, const void* global, int bytes) {
+static void fetch(unsigned shared, const void* global, int bytes, bool) {
     if (shared % BYTES || shared >= MOST_BYTES || (bytes > 0 && uintptr_t(global) % BYTES)) abort();
     char* const to = reinterpret_cast<char*>(memory) + shared;
     memset(to, 0, BYTES), memcpy(to, global, bytes);

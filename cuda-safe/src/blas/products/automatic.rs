@@ -1,10 +1,10 @@
 //! Decides when the default back end takes a product away from cuBLAS.
 
 use super::{
-    job::{Job, strides},
+    job::{Job, fast_axis, is_packed, strides},
     small, thin, tiny,
 };
-use crate::{Element, Result, blas::call::Call, element::sealed::Kind};
+use crate::{Device, Element, Result, blas::call::Call, element::sealed::Kind};
 
 /// Whether the small kernels are faster on the device, in every layout. The limits come from `bench batched.forced`.
 ///
@@ -37,17 +37,47 @@ fn small_wins<T: Element>(job: &Job<'_, T>) -> bool {
     count >= least_count && 16 * ours <= 7 * theirs && ours * k <= most_terms
 }
 
-/// The same for the tiny kernels, on the host too. The limits come from `bench matmul.tiny.sweep`.
+/// The same for the tiny kernels, which always cost the host less. The limits come from `bench matmul.tiny.sweep`.
 fn tiny_wins<T: Element>(job: &Job<'_, T>) -> bool {
     let [_, m, n, k] = job.sizes();
-    m.max(n).max(k) <= 64
+    // cuBLAS has faster kernels for a matrix times a vector, and for most outer products.
+    let (least_side, least_terms, most) = match T::KIND {
+        Kind::F32 => (2, 0, 128),
+        Kind::F64 => (2, 4, 48),
+        Kind::C32 => (2, 4, 128),
+        _ => (32, 32, 64),
+    };
+    m.min(n) >= least_side && k >= least_terms && m.max(n).max(k) <= most
 }
 
 /// The same for the thin kernels, on a job that is oriented for them. The limits come from `bench matmul.thin.sweep`.
-fn thin_wins<T: Element>(job: &Job<'_, T>) -> bool {
-    let [_, m, n, k] = job.sizes();
-    let is_thin = if m <= 32 || k <= 32 { n <= 32 } else { (2..=8).contains(&n) };
-    is_thin && (m * n).saturating_add(m * k).saturating_add(n * k) >= 1 << 18
+fn thin_wins<T: Element>(device: &Device, job: &Job<'_, T>) -> bool {
+    let ([_, m, n, k], is_single) = (job.sizes(), T::KIND == Kind::F32);
+    let (shorter, longer) = (m.min(n), m.max(n));
+    // The kernels start more slowly than cuBLAS's, so each multiprocessor needs this much of the largest matrix.
+    let least_share = if n <= 8 && k <= 4 {
+        1 << 11
+    } else if shorter == 1 {
+        return false;
+    } else if k > 32 {
+        match is_single {
+            true if longer <= 64 && m * n <= 1024 => 1 << 11,
+            true if k >= 2048 && (n <= 4 || (m <= 256 && n <= 16)) => 1 << 15,
+            false if longer <= 16 && shorter <= 8 => 1 << 11,
+            _ => return false,
+        }
+    } else if n.max(k) <= 8 {
+        1 << 15
+    } else {
+        // Wider tiles pay only if they are full, and move in packs.
+        let is_full = is_single && n == k && [job.a, job.c].iter().all(|&view| is_packed(view, fast_axis(view)));
+        match n {
+            16 if is_full => 1 << 15,
+            32 if is_full && fast_axis(job.a) == 2 => 1 << 17,
+            _ => return false,
+        }
+    };
+    longer.saturating_mul(shorter.max(k)) >= least_share << device.multiprocessors().max(1).ilog2()
 }
 
 /// Queues the job if the crate's kernels win, and returns whether it did.
@@ -57,7 +87,7 @@ pub fn try_run<T: Element>(call: Call<'_>, job: &Job<'_, T>) -> Result<bool> {
             return tiny::try_run(call, job);
         }
         let job = thin::oriented(job);
-        return if thin_wins(&job) { thin::try_run(call, &job) } else { Ok(false) };
+        return if thin_wins(call.stream.device(), &job) { thin::try_run(call, &job) } else { Ok(false) };
     }
     let Some(plan) = small_wins(job).then(|| small::Plan::new(call.stream.device(), job)).flatten() else {
         return Ok(false);

@@ -108,7 +108,8 @@ struct Plan {
 impl Plan {
     fn new<T: Element>(device: &Device, job: &Job<'_, T>) -> Self {
         let ([_, m, n, k], size, is_along) = (job.sizes(), size_of::<T>(), fast_axis(job.a) == 2);
-        let (pack, room) = (16 / size, STAGE_BYTES / size);
+        // So few terms make one stage, which may then be larger, so that each thread has sums of its own.
+        let (pack, room) = (16 / size, if k <= 8 { 2 * STAGE_BYTES } else { STAGE_BYTES } / size);
         // Long rows are read in runs that suit the memory, which leaves room for fewer of them.
         let least_depth = match is_along {
             true if k * size >= 1024 => 512 / size,

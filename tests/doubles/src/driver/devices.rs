@@ -21,11 +21,12 @@ exports! {
     fn cuDeviceGetName(name: *mut c_char, len: c_int, device: CUdevice) { name.copy_from(c"Double".as_ptr(), 7) }
     fn cuDeviceTotalMem_v2(bytes: *mut usize, device: CUdevice) { *bytes = world.capacity() }
     fn cuDeviceGetAttribute(value: *mut c_int, attribute: Attribute, device: CUdevice) {
-        let architecture = world.settings.get("architecture").copied().filter(|&number| number != 0).unwrap_or(90) as c_int;
+        let setting = |name, default| world.settings.get(name).copied().filter(|&number| number != 0).unwrap_or(default) as c_int;
+        let architecture = setting("architecture", 90);
         *value = match attribute {
             Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => architecture / 10,
             Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => architecture % 10,
-            Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => 132,
+            Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => setting("multiprocessors", 132),
             Attribute::CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH => 1,
             Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE => 32,
             Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => 227 << 10,

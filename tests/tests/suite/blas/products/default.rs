@@ -21,8 +21,10 @@ mod needs_sm_80 {
 
     on_both!(
         long_sums_are_right_in_every_layout,
-        tall_products_are_right_in_every_layout,
-        few_columns_are_right_in_every_layout,
+        short_sums_are_right_in_every_layout,
+        tall_products_are_right,
+        wider_tall_products_are_right,
+        few_columns_are_right,
         split_sums_repeat_bit_for_bit_in_graphs_and_threads,
     );
 }
@@ -102,30 +104,59 @@ fn check<T: BlasReal + From<f32> + Into<f64>>(
     Ok(())
 }
 
-/// Each shape, and its transpose, meets some of the layouts, and all of them on a GPU.
-fn check_all(shapes: &[[usize; 3]]) -> Outcome {
-    let (random, each) = (&mut Random(5), if double::is_loaded() { 4 } else { 16 });
+/// Each shape, and its transpose, meets some of the layouts. With `is_dense`, those are only the ones that have packs.
+fn check_all(shapes: &[[usize; 3]], turns: usize, has_f64: bool, is_dense: bool) -> Outcome {
+    let random = &mut Random(5);
     for (index, &[m, n, k]) in shapes.iter().enumerate() {
-        for turn in index * each..(index + 1) * each {
-            let kind = |operand: usize| if turn % 4 < 2 { turn / 4 % 2 } else { (turn / 4 + operand) % 4 };
+        for turn in index * turns..(index + 1) * turns {
+            let kind = |operand: usize| if is_dense || turn % 4 < 2 { turn / 4 % 2 } else { (turn / 4 + operand) % 4 };
             let layouts = [0, 1, 2].map(|operand| random.below(2) + 2 * kind(operand));
             let shape = if random.below(2) == 0 { [m, n, k] } else { [n, m, k] };
-            if turn % 2 == 0 { check::<f32>(random, shape, layouts) } else { check::<f64>(random, shape, layouts) }?;
+            match has_f64 && turn % 2 == 1 {
+                true => check::<f64>(random, shape, layouts),
+                false => check::<f32>(random, shape, layouts),
+            }?;
         }
     }
     Ok(())
 }
 
+fn turns() -> usize {
+    if double::is_loaded() { 4 } else { 16 }
+}
+
+/// The default takes some shapes only from a size that follows the multiprocessors. This gives the double 8 of those, and
+/// returns how many times as large a shape must be here.
+fn scale() -> usize {
+    if double::is_loaded() {
+        double::set("multiprocessors", 8);
+    }
+    (1 << stream().device().multiprocessors().ilog2()) / 8
+}
+
 fn long_sums_are_right_in_every_layout() -> Outcome {
-    check_all(&[[2, 2, 140_001], [8, 8, 1 << 15], [5, 13, 30_003], [3, 3, 90_000], [32, 32, 8200], [31, 17, 9001]])
+    check_all(&[[2, 2, 140_001], [8, 8, 1 << 15], [5, 13, 30_003], [3, 3, 90_000]], turns(), true, false)?;
+    check_all(&[[32, 32, 8200], [31, 17, 9001], [4, 64, 4100]], turns(), false, false)
 }
 
-fn tall_products_are_right_in_every_layout() -> Outcome {
-    check_all(&[[90_001, 3, 3], [66_000, 8, 4], [33_000, 8, 8], [60_003, 5, 5], [8200, 32, 32], [17_004, 12, 16]])
+fn short_sums_are_right_in_every_layout() -> Outcome {
+    check_all(&[[90_001, 3, 3], [66_000, 8, 4], [70_000, 1, 4]], turns(), true, false)
 }
 
-fn few_columns_are_right_in_every_layout() -> Outcome {
-    check_all(&[[520, 4, 512], [101, 3, 3001], [1500, 8, 260]])
+fn tall_products_are_right() -> Outcome {
+    let scale = scale();
+    check_all(&[[33_000 * scale, 8, 8], [53_000 * scale + 3, 5, 5]], 4, true, false)
+}
+
+fn wider_tall_products_are_right() -> Outcome {
+    let scale = scale();
+    check_all(&[[16_388 * scale, 16, 16]], 3, false, true)?;
+    check::<f32>(&mut Random(6), [32_772 * scale, 32, 32], [0, 1, 2])
+}
+
+fn few_columns_are_right() -> Outcome {
+    let scale = scale();
+    check_all(&[[130 * scale, 4, 2052], [101, 13, 2601 * scale]], 4, false, false)
 }
 
 fn split_sums_repeat_bit_for_bit_in_graphs_and_threads() -> Outcome {
@@ -155,7 +186,7 @@ fn split_sums_repeat_bit_for_bit_in_graphs_and_threads() -> Outcome {
 fn tiny_products_have_the_bits_of_plain() -> Outcome {
     let (stream, random) = (&stream(), &mut Random(9));
     let a = Matrix::from_row_major(stream, 64, 64, &Vec::from_iter((0..64 * 64).map(|_| random.signed() as f32)))?;
-    for shape @ [m, n, k] in [[1, 1, 1], [32, 32, 32], [17, 5, 63], [64, 33, 64], [3, 64, 0]] {
+    for shape @ [m, n, k] in [[2, 2, 1], [32, 32, 32], [17, 5, 63], [64, 33, 64], [3, 64, 0]] {
         let [default, plain] = [Backend::Auto, Backend::Plain].map(|backend| {
             let mut c = a.block(..m, ..n)?.to_array(stream)?;
             blas::gemm((stream, on(backend)), 0.3, a.block(..m, ..k)?, a.t().block(..k, ..n)?, 0.7, &mut c)?;
@@ -163,7 +194,7 @@ fn tiny_products_have_the_bits_of_plain() -> Outcome {
         });
         assert_eq!(default?, plain?, "{shape:?}");
     }
-    (0..16).try_for_each(|layout| check::<f64>(random, [19, 35, 50], [layout, layout / 2, 3 * layout]))
+    (0..16).try_for_each(|layout| check::<f64>(random, [19, 35, 47], [layout, layout / 2, 3 * layout]))
 }
 
 fn calls_cublas(backend: Backend, [m, n, k]: [usize; 3]) -> Outcome<bool> {
@@ -175,10 +206,12 @@ fn calls_cublas(backend: Backend, [m, n, k]: [usize; 3]) -> Outcome<bool> {
 }
 
 fn cublas_keeps_what_is_asked_of_it_and_what_it_is_good_at() -> Outcome {
-    for shape in [[32, 32, 32], [8, 8, 1 << 15], [1 << 15, 8, 8]] {
+    for shape in [[32, 32, 32], [8, 8, 1 << 15], [1 << 16, 4, 4]] {
         assert!(calls_cublas(Backend::Cublas, shape)? && !calls_cublas(Backend::Auto, shape)?, "{shape:?}");
     }
-    assert!(calls_cublas(Backend::Auto, [300, 300, 300])?);
+    for shape in [[300, 300, 300], [1, 64, 64], [1, 8, 1 << 15], [1 << 15, 8, 8], [1 << 14, 17, 17], [512, 4, 512]] {
+        assert!(calls_cublas(Backend::Auto, shape)?, "{shape:?}");
+    }
     Ok(())
 }
 
