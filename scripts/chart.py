@@ -14,8 +14,13 @@ GROUPS: dict[str, dict[str, str]] = {
         "threads.shared.raw": "launch from 2 to 16 threads",
         "gemm.4096.raw": "GEMM at 4096",
         "call.alloc.raw": "allocate and drop a cached size",
+        "call.alloc.miss.raw": "the same for 8 MiB",
+        "upload.pageable.raw": "upload a Vec of 512 MiB",
     },
-    "Against cudarc": {"call.launch.cudarc": "launch, on its own stream with events"},
+    "Against cudarc": {
+        "call.launch.cudarc": "launch, where it tracks events",
+        "call.launch.cudarc.default": "launch, on its default stream",
+    },
     "Against the bandwidth of a copy": {
         "ops.contiguous.copy": "elementwise operations",
         "ops.ragged.copy": "the same, unaligned",
@@ -33,7 +38,10 @@ GROUPS: dict[str, dict[str, str]] = {
     "Against cuBLAS": {
         "solve.16.cublas": "262,144 systems of 16x16",
         "batched.4.cublas": "4 million products of 4x4",
-        "matmul.split.cublas": "f32 accuracy on tensor cores, at 8192",
+        "batched.4.few.cublas": "4,096 products of 4x4",
+        "call.gemm32.cublas": "one product of 32x32",
+        "matmul.sustained.cublas": "f32 accuracy on tensor cores, at 8192",
+        "matmul.sustained.wide.cublas": "the same, on widely scaled values",
         "matmul.tf32.cublas": "TF32 at 4096",
     },
 }
