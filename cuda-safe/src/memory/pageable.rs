@@ -21,7 +21,7 @@ use std::{
 };
 
 const CHUNK: usize = 2 << 20;
-/// More threads than this gain nothing, since the bus is then the limit.
+/// This many fill the bus. More would only touch a new `Vec`'s pages sooner, at the price of more pinned memory.
 const MOST_THREADS: usize = 8;
 
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
@@ -124,9 +124,9 @@ pub struct Transfer<'a> {
 impl<'a> Transfer<'a> {
     /// `None` where the driver is as fast, or another transfer has the lanes, or there is no memory for them.
     pub fn new(operation: &'static str, stream: &'a Stream, bytes: usize) -> Option<Self> {
-        // Starting a thread takes about as long as copying a chunk.
+        // Starting a thread takes about as long as copying a chunk, and two threads with two each only break even.
         let worthwhile = (bytes / (2 * CHUNK)).min(MOST_THREADS);
-        if worthwhile < 2 {
+        if worthwhile < 3 {
             return None;
         }
         let (device, cores) = (stream.device(), *CORES);

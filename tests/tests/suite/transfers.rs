@@ -37,7 +37,7 @@ fn round_trip(stream: &Stream, len: usize, seed: usize) -> Outcome {
 
 fn every_byte_arrives_at_every_size() -> Outcome {
     let stream = threaded();
-    [8 * MIB - 1, 8 * MIB, 16 * MIB, 20 * MIB + 1, 70 * MIB - 5]
+    [12 * MIB - 1, 12 * MIB, 16 * MIB, 20 * MIB + 1, 70 * MIB - 5]
         .into_iter()
         .try_for_each(|len| round_trip(&stream, len, len))?;
     let values = Vec::from_iter(0..3000 * 2000u32);
