@@ -154,9 +154,13 @@ impl<'a> TensorMap<'a> {
             )
         }
         .during(operation)?;
-        // On Blackwell, drivers set a bit that makes the copies of a small view with gaps fault now and then.
+        // Before CUDA 13.2, Blackwell's driver sets a bit that can make the copies of a small view fault. CUTLASS and
+        // Triton clear it in the same cases.
         let reach: usize = (0..N).map(|axis| (view.shape()[axis] - 1) * view.strides()[axis].unsigned_abs()).sum();
-        if (10..=12).contains(&view.device().compute_capability().0) && (reach + 1) * size_of::<T>() < 128 << 10 {
+        if (10..=12).contains(&view.device().compute_capability().0)
+            && (reach + 1) * size_of::<T>() < 128 << 10
+            && LIBRARY.load().during(operation)?.version().is_some_and(|driver| (driver.major, driver.minor) < (13, 2))
+        {
             map.opaque[1] &= !(1 << 21);
         }
         Ok(Self { words: map.opaque, access: view.access(write) })
