@@ -171,7 +171,7 @@ impl<T: BlasElement, const N: usize> Cholesky<T, N> {
     /// The inverse of `a`. It does not wait.
     pub fn inverse(&self, stream: &Stream) -> Result<Array<T, N>> {
         let call = Call::on("Cholesky::inverse", stream);
-        let mut inverse = columns::uninitialized(call, self.check(call)?)?;
+        let mut inverse = operand::row_major(call, self.check(call)?)?;
         steps::set_identity(call, inverse.as_view_mut())?;
         self.substitute(call, inverse.as_view_mut()).map(|()| into_array::<N, T, N>(inverse))
     }

@@ -8,7 +8,7 @@
 //! let b = Buffer::from_slice(&stream, &[8.0, 12.0])?;
 //! assert_eq!(linalg::solve(&stream, &a, &b)?.to_vec(&stream)?, [1.0, 2.0]);
 //!
-//! let factor = Cholesky::new(&stream, a)?; // takes over the memory of `a`
+//! let factor = Cholesky::new(&stream, a)?; // gives `a` up, which can save a copy
 //! assert_eq!(factor.solve(&stream, &b)?.to_vec(&stream)?, [1.0, 2.0]);
 //! # Ok::<(), cuda_safe::Error>(())
 //! ```

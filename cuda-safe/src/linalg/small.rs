@@ -1,14 +1,14 @@
 //! Launches the kernels of `linalg_small.cu`, which keep a real matrix of up to 32 x 32 in registers.
 
 use crate::{
-    Batch, BatchMut, BatchRef, Result, ViewMut,
+    Batch, BatchMut, BatchRef, Result,
     blas::{
         BlasElement,
         lapack::{columns, handle::Call, steps::Launch},
     },
     element::is_complex,
     kernel::builtin::Builtins,
-    library::matrix::{batch_stride, is_turned, turned},
+    library::matrix::batch_stride,
 };
 use cuda_safe_kernels::parameters::linalg::{LARGEST_SMALL_ORDER, Loading};
 
@@ -73,9 +73,8 @@ pub fn solve<T: BlasElement>(
 }
 
 pub fn invert<T: BlasElement>(call: Call<'_>, a: BatchRef<'_, T>, inverse: BatchMut<'_, T>) -> Result<Batch<i32>> {
-    // The kernel stores one column at a time, and the inverse of the transpose is the transpose of the inverse.
-    let transpose = is_turned(inverse.0);
-    launch(call, Name::Solve, turned(a, transpose), None, ViewMut(turned(inverse.0, transpose)))
+    // Inverting the transpose would suit a row-major output, but would find other matrices singular than `solve` does.
+    launch(call, Name::Solve, a, None, inverse)
 }
 
 /// Writes only the lower triangle of `l`.

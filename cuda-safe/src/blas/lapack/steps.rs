@@ -275,6 +275,9 @@ pub fn reflect<T: BlasElement>(
 ) -> Result<()> {
     let ([count, m, n], [_, rows, cols]) = (qr.shape(), c.shape());
     assert!(rows == m && tau.shape() == [count, m.min(n), 1]);
+    if c.is_empty() {
+        return Ok(());
+    }
     let launch = Launch::new(count, &[adjoint.into()]).writes(0, c).reads(0, qr).reads(1, tau);
     // SAFETY: the shapes are as asserted, and each column has a warp.
     unsafe { launch.queue(call, kernel::<T>(call, Name::Reflect)?, cols * WARP, BLOCK) }

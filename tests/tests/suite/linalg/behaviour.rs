@@ -168,6 +168,8 @@ fn a_batch_may_have_more_matrices_than_a_grid_has_rows() -> Outcome {
     }
     let last = |batch: Batch<T>| -> Outcome<_> { Ok(fetch(s, &batch.matrix(COUNT - 1)?.to_array(s)?)?.remove(0)) };
     inverts::<T>(&one, &last(linalg::inverse(s, a)?)?)?;
-    inverts::<T>(&one, &last(Cholesky::new(s, a)?.inverse(s)?)?)?;
+    let inverse = Cholesky::new(s, a)?.inverse(s)?;
+    assert_eq!(inverse.as_view().strides(), Lu::new(s, a)?.inverse(s)?.as_view().strides());
+    inverts::<T>(&one, &last(inverse)?)?;
     orthonormal::<T>("q", &last(Qr::new(s, a)?.q(s)?)?)
 }

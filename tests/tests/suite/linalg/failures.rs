@@ -10,7 +10,8 @@ use cuda_safe_tests::{Outcome, Random, assert_refused, double, on_both, stream};
 
 on_both!(blas: a_singular_matrix_is_reported_with_its_place, equal_rows_of_a_small_matrix_cancel_exactly,
     an_indefinite_matrix_is_reported_with_its_place, dependent_columns_are_reported_by_least_squares,
-    nan_and_infinity_spoil_only_their_own_matrix, the_first_failure_of_a_long_batch_is_found, shapes_that_do_not_fit_are_refused);
+    nan_and_infinity_spoil_only_their_own_matrix, the_first_failure_of_a_long_batch_is_found, shapes_that_do_not_fit_are_refused,
+    no_number_of_empty_sides_is_too_many);
 
 on_double_with_blas!(
     no_convergence_is_an_error,
@@ -34,9 +35,10 @@ fn singular<T: Classic>() -> Outcome {
         let error = linalg::solve(&stream, &a, Matrix::zeros(&stream, 2, n)?).unwrap_err();
         assert!(matches!(error, Error::Singular { index: 1, position: Some(at), .. } if at == n - 2), "{n}: {error}");
         assert_refused(Lu::new(&stream, a.matrix(1)?), &["Lu::new: ", "singular", &format!("element {}", n - 2)]);
-        let mut inverse = Batch::zeros(&stream, 2, n, n)?.into_transposed();
-        assert_eq!(codes(linalg::inverse_into(&stream, &a, &mut inverse)?)?, [0, n as i32 - 1]);
-        inverts::<T>(&good, &fetch(&stream, &inverse)?[0])?;
+        for mut inverse in [Batch::zeros(&stream, 2, n, n)?, Batch::zeros(&stream, 2, n, n)?.into_transposed()] {
+            assert_eq!(codes(linalg::inverse_into(&stream, &a, &mut inverse)?)?, [0, n as i32 - 1]);
+            inverts::<T>(&good, &fetch(&stream, &inverse)?[0])?;
+        }
         let determinant = linalg::log_determinant(&stream, a.matrix(1)?)?;
         assert_eq!(format!("{:?} {:?}", determinant.sign, determinant.log), format!("{:?} -inf", T::ZERO));
     }
@@ -53,6 +55,16 @@ fn equal_rows_of_a_small_matrix_cancel_exactly() -> Outcome {
     let (a, mut x) =
         (Batch::from_row_major(&stream, 200, 2, 2, &Vec::from_iter(rows))?, Matrix::zeros(&stream, 200, 2)?);
     assert_eq!(codes(linalg::solve_into(&stream, &a, Matrix::zeros(&stream, 200, 2)?, &mut x)?)?, [2; 200]);
+    assert_eq!(codes(linalg::inverse_into(&stream, &a, &mut Batch::zeros(&stream, 200, 2, 2)?)?)?, [2; 200]);
+    Ok(())
+}
+
+fn no_number_of_empty_sides_is_too_many() -> Outcome {
+    let stream = stream();
+    let (a, b) = (Matrix::<f32>::zeros(&stream, 0, 0)?, Matrix::zeros(&stream, 0, 1 << 59)?);
+    assert_eq!(linalg::least_squares(&stream, &a, &b)?.shape(), b.shape());
+    assert_eq!(linalg::solve(&stream, &a, &b)?.shape(), b.shape());
+    assert_eq!(Cholesky::new(&stream, &a)?.solve(&stream, &b)?.shape(), b.shape());
     Ok(())
 }
 
