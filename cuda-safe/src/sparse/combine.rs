@@ -95,7 +95,8 @@ pub fn add<'a, T: SparseElement, I: SparseIndex>(
 /// ```
 ///
 /// # Errors
-/// If the shapes do not fit together or the result does not fit `I`, and during a capture.
+/// If the shapes do not fit together or the result does not fit `I`, and during a capture. Where cuSPARSE runs out of
+/// room, all the products of entries are stored first, so their number has to fit `I` too.
 #[doc(alias("cusparseSpGEMM", "cusparseSpGEMM_compute"))]
 #[doc(alias = "matmul")]
 pub fn spgemm<'a, T: SparseElement, I: SparseIndex>(
@@ -130,6 +131,13 @@ pub fn spgemm<'a, T: SparseElement, I: SparseIndex>(
         if let Some(arrays) = by_cusparse(OPERATION, stream, a, b)? {
             return entries::checked(OPERATION, stream, [rows, cols], arrays);
         }
+        ensure!(
+            products < I::LARGEST,
+            TooLarge,
+            OPERATION,
+            "cuSPARSE has no room for the {products} products of entries, nor can the indices count them; multiply \
+             bands of a's rows, or dense matrices"
+        );
         let mut all = Entries::<T, I>::uninitialized(OPERATION, stream, [rows, cols], products)?;
         let inputs =
             (Index::<1>, Table(&ends), a.pattern.tables(), b.pattern.tables(), Table(a.values()), Table(b.values()));

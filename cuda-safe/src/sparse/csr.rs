@@ -238,7 +238,7 @@ impl<T: SparseElement, I: SparseIndex> CsrRef<'_, T, I> {
 
     /// A new matrix that stores what this view shows. It waits for the stream.
     ///
-    /// Products with a stored transpose are faster than those with the view, and add in a fixed order.
+    /// Products with a stored transpose are faster than those with the view.
     #[doc(alias("cusparseCsr2cscEx2"))]
     #[doc(alias = "transpose", alias = "csr2csc")]
     pub fn to_csr(&self, stream: &Stream) -> Result<Csr<T, I>> {

@@ -121,6 +121,15 @@ impl<T: SparseElement, I: SparseIndex> Entries<T, I> {
             let (mut kept, mut sums) = (Buffer::uninitialized(stream, distinct)?, Buffer::zeros(stream, distinct)?);
             ops::scatter(stream, Skip, 0, &columns, &places, &mut kept)?;
             ops::scatter_add(stream, Skip, 0, &values, &places, &mut sums)?;
+            // Atomic sums flush subnormal `f32`, so entries that do not repeat are copied.
+            let mut single = Buffer::<i64>::uninitialized(stream, len)?;
+            ops::map(stream, (Index::<1>, Table(&places)), &mut single, |([entry], places)| {
+                let place = index_at(places, entry);
+                let is_first = entry.eq(0) | index_at(places, entry - 1).ne(place);
+                let is_last = entry.eq(len as i64 - 1) | index_at(places, entry + 1).ne(place);
+                (is_first & is_last).select::<i64>(place, i64::MAX)
+            })?;
+            ops::scatter(stream, Skip, 0, &values, &single, &mut sums)?;
             (columns, values) = (kept, sums);
         }
         Ok((Pattern { shape, offsets, columns }, values))

@@ -15,7 +15,8 @@ use crate::{
 use methods::{Method, System};
 use std::cell::Cell;
 
-/// Solves `a * x = b` by conjugate gradients, starting from what `x` holds. It waits once, at the end.
+/// Solves `a * x = b` by conjugate gradients, starting from what `x` holds. It waits once, at the end, if the
+/// driver can [run the loop](crate::Graph::host_control).
 ///
 /// `operator(p, q)` queues `q = a * p`, and `preconditioner(r, z)` queues an approximate `z = a⁻¹ * r`; for none, pass
 /// `|r, z| ops::copy(&stream, r, z)`. Both must be Hermitian and definite. The closures are called only a few times, one
@@ -52,7 +53,7 @@ pub fn cg<T: SparseElement>(
     solve("cg", methods::cg, system, x.as_view_mut())
 }
 
-/// [`cg`], which leaves its report on the device and does not wait. It can be captured.
+/// [`cg`], which leaves its report on the device and does not wait for it. It can be captured.
 ///
 /// # Errors
 /// If the lengths differ, a tolerance is negative or not finite, or a closure fails. How the solve ends shows only in
@@ -102,7 +103,7 @@ pub fn bicgstab<T: SparseElement>(
     solve("bicgstab", methods::bicgstab, system, x.as_view_mut())
 }
 
-/// [`bicgstab`], which leaves its report on the device and does not wait. It can be captured.
+/// [`bicgstab`], which leaves its report on the device and does not wait for it. It can be captured.
 ///
 /// # Errors
 /// If the lengths differ, a tolerance is negative or not finite, or a closure fails. How the solve ends shows only in

@@ -11,6 +11,7 @@ on_both!(
     entries_in_any_order_are_sorted_and_their_repeats_added,
     a_bad_pattern_is_refused_by_its_row,
     empty_matrices_work,
+    a_repeat_leaves_the_other_entries_bits_alone,
     making_a_pattern_is_refused_in_a_capture,
 );
 on_double!(sizes_beyond_the_index_type_are_refused, any_damage_gets_one_verdict_on_the_host_and_the_device);
@@ -214,5 +215,15 @@ fn a_large_matrix_is_checked_sorted_and_transposed() -> Outcome {
     let a = turned.t().to_csr(&stream)?;
     let a = Csr::from_device(&stream, shape, a.offsets(), a.columns(), a.values())?;
     assert!(a.to_host::<i32>(&stream)? == expected.to_host(&stream)?, "{a:?} is not {expected:?}");
+    Ok(())
+}
+
+fn a_repeat_leaves_the_other_entries_bits_alone() -> Outcome {
+    let stream = stream();
+    let places = Buffer::<i32>::from_slice(&stream, &[0, 1, 1, 2, 3])?;
+    let values = Buffer::from_slice(&stream, &[1e-40f32, 1.0, 2.0, -0.0, -1e-41])?;
+    let a = Csr::from_device_triplets(&stream, [4, 4], &places, &places, &values)?;
+    let found = Vec::from_iter(a.values().to_vec(&stream)?.into_iter().map(f32::to_bits));
+    assert_eq!(found, [1e-40, 3.0, -0.0, -1e-41].map(f32::to_bits));
     Ok(())
 }

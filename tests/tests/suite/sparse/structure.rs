@@ -5,7 +5,7 @@ use cuda_safe::{
     Matrix, Scalar, c32, c64,
     sparse::{self, Csr, SparseIndex},
 };
-use cuda_safe_tests::{Outcome, Random, double, on_both, on_double, stream};
+use cuda_safe_tests::{Outcome, Random, assert_refused, double, on_both, on_double, stream};
 
 on_both!(
     dense_forms_and_diagonals_agree,
@@ -53,6 +53,9 @@ fn a_product_that_cusparse_gives_up_is_sorted_instead() -> Outcome {
     double::set("spgemm_gives_up", 1);
     combinations::<f64, i32>(1, [19, 23])?;
     assert_eq!((double::calls("SpGEMM_workEstimation"), double::calls("SpGEMM_copy")), (4, 0));
+    let (stream, n) = (stream(), 50_000);
+    let column = Csr::<f32>::from_triplets(&stream, [n, 1], &Vec::from_iter(0..n), &vec![0; n], &vec![1.0; n])?;
+    assert_refused(sparse::spgemm(&stream, &column, column.t()), &["spgemm: ", "2500000000 products"]);
     Ok(())
 }
 
