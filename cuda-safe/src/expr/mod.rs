@@ -23,7 +23,7 @@
 //! like, and choose with [`Value::select`]. Rust's own `if` and `for` do work on host values, and shape the expression.
 //!
 //! Every operation has a defined result. Integers wrap, casts are those of `as`, and each floating-point operation is
-//! rounded by itself: only [`Value::mul_add`] fuses.
+//! rounded by itself: only [`Value::mul_add`], and complex `*` and `/`, fuse.
 
 mod complex;
 mod emit;

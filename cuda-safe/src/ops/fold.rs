@@ -33,7 +33,7 @@ use crate::{
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// There are no atomics, so the same call on the same layouts gives the same bits.
+/// There are no atomics, so the same call on the same shapes, strides and alignments gives the same bits.
 ///
 /// # Errors
 /// Those of [`map`](super::map); also if there is no such axis, or the reduction has no result for no elements.
@@ -133,7 +133,7 @@ pub fn reduce_to_host<U: ValueType, T: ValueType, R: ReduceOp<T, Value<'static, 
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// It passes over the memory once. The same call on the same layouts gives the same bits.
+/// It passes over the memory once. The same call on the same shapes, strides and alignments gives the same bits.
 ///
 /// # Errors
 /// Those of [`map`](super::map); also if there is no such axis.

@@ -19,7 +19,8 @@
 //! ```
 //!
 //! Halves are computed in `f32` and rounded once. NaN propagates, nothing uses fast-math, and the same call on the
-//! same layouts gives the same bits. Error bounds are in units of ε, the `EPSILON` of the type computed in, and hold
+//! same layouts and alignments gives the same bits.
+//! Error bounds are in units of ε, the `EPSILON` of the type computed in, and hold
 //! where the result is a normal number.
 //!
 //! [`map`], [`map_lines`], [`reduce`] and [`scan`] make one kernel of a formula of your own: see [`expr`](crate::expr).

@@ -112,6 +112,7 @@ impl Drop for Scratch {
 /// ```
 ///
 /// The text is for reading, and changes from one version to the next. It includes headers of `cuda-safe-kernels`.
+/// It leaves out what an inner `with_sources` takes, and calls that are made inside another fused call's closure.
 pub fn with_sources<R>(calls: impl FnOnce() -> R) -> (Vec<String>, R) {
     /// Ends the recording after a panic too.
     struct Outer(Option<Vec<String>>);
