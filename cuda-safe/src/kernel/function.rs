@@ -200,7 +200,7 @@ impl Kernel {
         self.check(operation, config)?;
         let checker = self.checker(operation, config);
         if is_dependent {
-            checker.check_dependent(stream.is_captured())?;
+            checker.check_dependent(stream.is_capturing())?;
         }
         checker.check()?;
         let parameters = if args.pointers.is_empty() { ptr::null_mut() } else { args.pointers.as_mut_ptr() };

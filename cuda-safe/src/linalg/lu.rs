@@ -92,7 +92,7 @@ impl<T: BlasElement, const N: usize> Lu<T, N> {
     pub(super) fn factor(call: Call<'_>, a: Source<'_, T>) -> Result<Self> {
         let [count, m, n] = a.shape();
         let stays_with_cublas =
-            || !lu::is_short_and_large(count, n) || (m * n <= LARGEST_IN_GRAPH && call.stream.is_captured());
+            || !lu::is_short_and_large(count, n) || (m * n <= LARGEST_IN_GRAPH && call.stream.is_capturing());
         let needs_cusolver = !a.view().is_empty() && (m != n || !stays_with_cublas());
         if needs_cusolver {
             call.check_uncaptured()?;

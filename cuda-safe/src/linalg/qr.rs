@@ -67,7 +67,7 @@ impl<T: BlasElement, const N: usize> Qr<T, N> {
     pub(super) fn factor(call: Call<'_>, a: Source<'_, T>) -> Result<(Self, Status)> {
         let shape @ [count, m, n] = a.shape();
         let needs_cusolver =
-            count > 0 && qr::is_short_and_large(shape) && (m * n > LARGEST_IN_GRAPH || !call.stream.is_captured());
+            count > 0 && qr::is_short_and_large(shape) && (m * n > LARGEST_IN_GRAPH || !call.stream.is_capturing());
         if needs_cusolver {
             call.check_uncaptured()?;
         }
@@ -92,7 +92,7 @@ impl<T: BlasElement, const N: usize> Qr<T, N> {
 
     /// Whether `q` goes through cuSOLVER, which has no batched routine for it, or else through our kernel.
     fn uses_cusolver(&self, call: Call<'_>) -> bool {
-        !self.tau.as_view().is_empty() && qr::is_short_and_large(self.factors.shape()) && !call.stream.is_captured()
+        !self.tau.as_view().is_empty() && qr::is_short_and_large(self.factors.shape()) && !call.stream.is_capturing()
     }
 
     /// `c` is column-major.

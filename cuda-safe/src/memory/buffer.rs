@@ -72,7 +72,7 @@ impl<T: Pod> Buffer<T> {
         let to = buffer.region.access(true);
         // In a capture too: someone may read it before the first replay, or after a capture that failed.
         stream.outside_capture(|stream| transfer::upload(operation, stream, bytes, to))?;
-        if stream.is_captured() {
+        if stream.is_capturing() {
             // The values go to the device once, now, into memory that the graph copies from at each replay.
             let snapshot = stream.outside_capture(|stream| Self::uploaded(operation, stream, values))?;
             let from = snapshot.region.access(false);
@@ -139,7 +139,7 @@ fn allocate(operation: &'static str, stream: &Stream, len: usize, bytes: usize, 
         })
     };
     let region = device.with_reclaim(attempt).map_err(|error| error.allocating(operation, bytes))?;
-    if zeroed && stream.is_captured() {
+    if zeroed && stream.is_capturing() {
         // Someone may read it before the first replay, or after a capture that failed.
         let accesses = [region.access(true)];
         // SAFETY: it clears the declared allocation.

@@ -226,7 +226,7 @@ fn copy_remote<T: Pod, const N: usize>(
     source_is_remote: bool,
 ) -> Result<()> {
     // Some of the steps would be recorded, and the others run now.
-    ensure!(!stream.is_captured(), Capture, operation, "a graph cannot hold a copy between devices");
+    ensure!(!stream.is_capturing(), Capture, operation, "a graph cannot hold a copy between devices");
     let layout = to.layout().packed(to.layout().order());
     let there = if source_is_remote { from.device() } else { to.device() }.new_stream().on_behalf_of(operation)?;
     if source_is_remote {

@@ -23,7 +23,7 @@ fn upload<T: Pod, const N: usize>(
     if values.is_empty() {
         return Ok(());
     }
-    if stream.is_captured() {
+    if stream.is_capturing() {
         // The values go to the device once, now, into memory that the graph copies from at each replay.
         let snapshot = stream.outside_capture(|stream| Array::uploaded(operation, stream, to.shape(), values))?;
         return copy_as(operation, stream, snapshot.as_view(), to);

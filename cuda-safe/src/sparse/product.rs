@@ -184,7 +184,7 @@ impl<T: SparseElement, I: SparseIndex> Product<'_, T, I> {
         let (arrays, addresses) = ((&*stored.pattern, &stored.values), [b.view().address, c.view().address]);
         let new = || Plan::new(key, arrays, addresses).during(operation);
         // We do not see the replays of an owner's graph, so it shares no buffer with other work.
-        let is_owners = stream.is_captured() && !capture::is_open();
+        let is_owners = stream.is_capturing() && !capture::is_open();
         let plan = match is_owners {
             true => new()?,
             // SAFETY: the plan is for these arrays.

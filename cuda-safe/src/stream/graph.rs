@@ -117,7 +117,7 @@ impl Stream {
     fn begin_capture_as(&self, operation: &'static str) -> Result<Capture> {
         thread::check_not_submitting(operation)?;
         ensure!(!thread::has_capture(), Capture, operation, "this thread is capturing already");
-        ensure!(!self.is_captured(), Capture, operation, "the stream's owner is capturing it already");
+        ensure!(!self.is_capturing(), Capture, operation, "the stream's owner is capturing it already");
         self.device().sweep(Sweep::Cheap);
         let recording = Recording::begin(self.device()).during(operation)?;
         let (stream, recorder) = (self.0.timeline.id, recording.0.clone());

@@ -132,16 +132,27 @@ impl Stream {
         self.0.raw.0
     }
 
-    /// Whether work that this thread queues here now would go into a graph, ours or that of the stream's owner.
+    /// Whether this thread is recording a capture, or the owner of a borrowed stream is capturing it.
+    ///
+    /// Work that the thread queues here does not run then. It goes into the graph, or is refused if that is another
+    /// stream's. A [`Capture`](crate::Capture) counts only inside its [`record`](crate::Capture::record).
+    ///
+    /// ```no_run
+    /// let stream = cuda_safe::Device::new(0)?.new_stream()?;
+    /// let capture = stream.begin_capture()?;
+    /// assert!(capture.record(|| stream.is_capturing()) && !stream.is_capturing());
+    /// # Ok::<(), cuda_safe::Error>(())
+    /// ```
+    #[doc(alias = "cuStreamIsCapturing")]
     #[inline]
-    pub(crate) fn is_captured(&self) -> bool {
+    pub fn is_capturing(&self) -> bool {
         thread::is_recording() || self.0.timeline.is_captured_by_owner()
     }
 
     /// Refuses a call that no graph can hold.
     #[inline]
     pub(crate) fn check_uncaptured(&self, operation: &'static str) -> Result<()> {
-        thread::check_uncaptured(operation, self.is_captured())
+        thread::check_uncaptured(operation, self.is_capturing())
     }
 
     /// Has `work` happen once, now, whatever is being captured. It queues on the stream that it is given.

@@ -61,7 +61,7 @@ impl Stream {
     /// refusal records nothing.
     pub(crate) fn check_can_return(&self, operation: &'static str, instead: impl Display) -> Result<()> {
         ensure!(
-            !self.is_captured(),
+            !self.is_capturing(),
             Capture,
             operation,
             "a graph cannot hold a call that waits for its result; `{instead}` leaves it on the device, and can be captured"

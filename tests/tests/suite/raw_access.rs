@@ -114,6 +114,7 @@ fn an_open_capture_records_safe_and_raw_work() -> Outcome {
     let capture = stream.begin_capture()?;
     assert_refused(other.begin_capture(), &["Stream::begin_capture", "capturing already"]);
     capture.record(|| fill_raw(&stream, &mut x, 7))?;
+    assert_eq!([capture.record(|| stream.is_capturing()), stream.is_capturing()], [true, false]);
     assert_eq!(Buffer::from_slice(&stream, &[1u8, 2])?.to_vec(&other)?, [1, 2], "calls between the pieces run");
     assert_refused(capture.record(|| x.to_vec(&stream)), &["a graph cannot hold"]);
     capture.record(|| ops::copy(&stream, &x, &mut y))?;

@@ -99,14 +99,14 @@ impl<'a> Call<'a> {
     /// For a batched BLAS routine that would gain from cuSOLVER: the call, if it may use that.
     pub fn instead_of(call: library::Call<'a, Options>) -> Option<Self> {
         static IS_INSTALLED: LazyLock<bool> = LazyLock::new(|| LIBRARY.load().is_ok());
-        let may = call.options.backend != Backend::Cublas && !call.stream.is_captured() && *IS_INSTALLED;
+        let may = call.options.backend != Backend::Cublas && !call.stream.is_capturing() && *IS_INSTALLED;
         may.then(|| Self::on(call.operation, call.stream))
     }
 
     /// cuSOLVER promises nothing about captures: some routines wait, and others may work in the handle's own memory.
     pub fn check_uncaptured(self) -> Result<()> {
         ensure!(
-            !self.stream.is_captured(),
+            !self.stream.is_capturing(),
             Capture,
             self.operation,
             "these matrices need cuSOLVER, which a graph cannot hold; make this call before or after the capture"

@@ -144,7 +144,7 @@ fn queue<T: SparseElement>(
     stop.check(operation)?;
     ensure!(b.len() == x.len(), Shape, operation, "b has {} elements, but x has {}", b.len(), x.len());
     ensure!(
-        capture::is_open() || !stream.is_captured(),
+        capture::is_open() || !stream.is_capturing(),
         Capture,
         operation,
         "the graph of a stream's owner cannot hold a loop"
