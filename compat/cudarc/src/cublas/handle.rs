@@ -1,5 +1,6 @@
 //! A cuBLAS handle, and the stream that its calls are queued on.
 
+use super::vector;
 use crate::{
     driver::{
         CudaStream,
@@ -7,11 +8,11 @@ use crate::{
     },
     error::CublasError,
 };
-use cuda_safe::{Device, Error, Submission, cublas_sys::*};
+use cuda_safe::{Device, Error, Kernel, Submission, cublas_sys::*};
 use std::{
     collections::BTreeMap,
     ptr,
-    sync::{Arc, Mutex, PoisonError, RwLock},
+    sync::{Arc, Mutex, OnceLock, PoisonError, RwLock},
 };
 
 /// By raw handle, which is all that a raw call is given.
@@ -30,6 +31,8 @@ pub(super) struct Handle {
     pub stream: Arc<CudaStream>,
     /// The addresses of the stream and the workspace that it is set to.
     bound: Mutex<Option<(usize, usize)>>,
+    /// `None` if the user wants all products from cuBLAS.
+    vector_kernel: Option<OnceLock<Kernel>>,
 }
 
 // SAFETY: cuBLAS takes a handle on any thread, and we use it only inside its stream's submissions, which take turns.
@@ -39,9 +42,12 @@ unsafe impl Sync for Handle {}
 
 impl CudaBlas {
     /// A handle with cuBLAS's default settings, whose work goes on `stream`.
+    ///
+    /// A small `f32` matrix times a vector takes a kernel of this crate, unless `CUDA_SAFE_LAYER_PRODUCTS` is `cublas` now.
     pub fn new(stream: Arc<CudaStream>) -> Result<Self, CublasError> {
+        let vector_kernel = vector::is_allowed().map_err(CublasError::of)?.then(OnceLock::new);
         let raw = stream.context().enter().and_then(|()| take(stream.inner.device())).map_err(CublasError::of)?;
-        let handle = Arc::new(Handle { raw, stream, bound: Mutex::new(None) });
+        let handle = Arc::new(Handle { raw, stream, bound: Mutex::new(None), vector_kernel });
         // SAFETY: these calls only change the handle's settings.
         let reset = || unsafe {
             cublasSetPointerMode(raw, cublasPointerMode_t::CUBLAS_POINTER_MODE_HOST)?;
@@ -88,6 +94,16 @@ fn take(device: &Device) -> Result<cublasHandle_t, Error> {
 impl Handle {
     pub fn find(raw: cublasHandle_t) -> Option<Arc<Self>> {
         LIVE.read().unwrap_or_else(PoisonError::into_inner).get(&(raw as usize)).cloned()
+    }
+
+    /// It is loaded on first use, so this comes before a [`call`](Self::call).
+    #[inline]
+    pub fn vector_kernel(&self) -> Result<Option<&Kernel>, Error> {
+        let Some(place) = &self.vector_kernel else { return Ok(None) };
+        if place.get().is_none() {
+            let _ = place.set(vector::load(self.stream.inner.device())?);
+        }
+        Ok(place.get())
     }
 
     /// Makes raw calls with the handle, as one submission on its stream.

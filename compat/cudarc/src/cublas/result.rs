@@ -2,12 +2,12 @@
 
 pub use crate::error::CublasError;
 
-use super::{handle::Handle, sys};
-use cuda_safe::cublas_sys::cublasGemmStridedBatchedEx;
+use super::{handle::Handle, sys, vector};
+use cuda_safe::cublas_sys::{cublasGemmAlgo_t as Algorithm, cublasGemmStridedBatchedEx, cublasOperation_t as Op};
 use std::ffi::{c_int, c_longlong, c_void};
 
 /// [`cublasGemmStridedBatchedEx`]. With the handle of a [`CudaBlas`](super::CudaBlas), no other thread's work on that
-/// stream comes between its kernels.
+/// stream comes between its kernels, and a small `f32` matrix times a vector may take a kernel of this crate.
 ///
 /// # Safety
 /// That of the C function. The pointers came from `device_ptr` for the handle's stream, or the caller orders their uses.
@@ -45,9 +45,23 @@ pub unsafe fn gemm_strided_batched_ex(
             ldc, stride_c, batch_count, compute_type, algo,
         )
     };
-    match Handle::find(handle) {
-        // SAFETY: the caller vouches for the memory.
-        Some(ours) => unsafe { ours.call(product) }.map_err(CublasError::of),
-        None => product().map_err(CublasError::of),
-    }
+    let Some(ours) = Handle::find(handle) else { return product().map_err(CublasError::of) };
+    let is_vector = (n, batch_count) == (1, 1)
+        && (transa, transb) == (Op::CUBLAS_OP_T, Op::CUBLAS_OP_N)
+        && [a_type, b_type, c_type] == [sys::cudaDataType::CUDA_R_32F; 3]
+        && compute_type == sys::cublasComputeType_t::CUBLAS_COMPUTE_32F
+        && [Algorithm::CUBLAS_GEMM_DEFAULT, Algorithm::CUBLAS_GEMM_DEFAULT_TENSOR_OP].contains(&algo)
+        && ldb >= k
+        && ldc >= m;
+    let (alpha, beta) = (alpha.cast(), beta.cast());
+    let vector = vector::Product { m, k, alpha, a: a as _, lda, x: b as _, beta, y: c as _ };
+    let kernel = if is_vector && vector.suits() { ours.vector_kernel().map_err(CublasError::of)? } else { None };
+    // SAFETY: the kernel is only given a product that suits it, and the caller vouches for the memory.
+    let queued = unsafe {
+        ours.call(|| match kernel {
+            Some(kernel) if vector.try_queue(handle, kernel)? => Ok(()),
+            _ => product(),
+        })
+    };
+    queued.map_err(CublasError::of)
 }

@@ -7,22 +7,26 @@
 use super::{graph::recorded, stream::CudaStream};
 use cuda_safe::{Access, Buffer, Error, RawAccess, Slice, Stream, ViewMut};
 use std::{
-    mem::ManuallyDrop,
+    mem::{self, ManuallyDrop},
     sync::{
         Arc, Mutex, PoisonError,
         atomic::{AtomicU8, Ordering::*},
     },
 };
 
-/// The bits of `Allocation::lent`.
+/// The bits of `Allocation::history`: the streams that it was lent to.
 const TO_OWN: u8 = 1;
 const TO_OTHERS: u8 = 2;
+/// Another stream or a graph may have used it. Until then, its own stream has nothing to wait for.
+const TRAVELLED: u8 = 4;
 
 #[derive(Debug)]
 pub struct Allocation {
     buffer: ManuallyDrop<Buffer<u8>>,
+    /// How much of the buffer is in use.
+    bytes: usize,
     pub stream: Arc<CudaStream>,
-    lent: AtomicU8,
+    history: AtomicU8,
     /// The streams that it was lent to, beside its own.
     others: Mutex<Vec<Stream>>,
 }
@@ -34,26 +38,43 @@ pub struct Span<'a> {
     pub bytes: Slice<'a, u8>,
 }
 
+/// Counts the raw work on a stream as a use of an allocation, when it is dropped.
+#[derive(Debug)]
+pub struct Loan<'a> {
+    allocation: &'a Allocation,
+    /// `None` if the allocation had not travelled, and was lent to its own stream.
+    guard: Option<RawAccess<'a>>,
+}
+
+impl Drop for Loan<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // Every other use counts the raw work by itself, but the launch of a graph that was captured meanwhile would not.
+        if self.guard.is_none() && self.allocation.has_travelled() {
+            let stream = &self.allocation.stream;
+            stream.context().defer(self.allocation.count_work_on(&stream.inner));
+        }
+    }
+}
+
 impl Allocation {
     #[inline]
-    pub fn new(stream: &Arc<CudaStream>, buffer: Buffer<u8>) -> Self {
+    pub fn new(stream: &Arc<CudaStream>, buffer: Buffer<u8>, bytes: usize) -> Self {
+        let history = AtomicU8::new(if stream.inner.is_capturing() { TRAVELLED } else { 0 });
         let (buffer, stream) = (ManuallyDrop::new(buffer), stream.clone());
-        Self { buffer, stream, lent: AtomicU8::new(0), others: Mutex::default() }
+        Self { buffer, bytes, stream, history, others: Mutex::default() }
     }
 
     #[inline]
     pub fn span(&self) -> Span<'_> {
-        Span { allocation: self, bytes: self.buffer.as_slice() }
+        Span { allocation: self, bytes: self.buffer.slice(..self.bytes).expect("the buffer has that many") }
     }
 
     /// Counts all that is on the streams that it was lent to as its use. `next` orders its own work anyway.
     #[inline]
     fn count_raw_work(&self, next: Option<&Stream>) -> Result<(), Error> {
-        let lent = self.lent.load(Acquire);
-        let count = |stream: &Stream| match Some(stream) == next {
-            true => Ok(()),
-            false => stream.raw_access(self.span().access()).map(drop),
-        };
+        let lent = self.history.load(Acquire);
+        let count = |stream: &Stream| if Some(stream) == next { Ok(()) } else { self.count_work_on(stream) };
         if lent & TO_OWN != 0 {
             count(&self.stream.inner)?;
         }
@@ -62,6 +83,28 @@ impl Allocation {
             others.iter().try_for_each(count)?;
         }
         Ok(())
+    }
+
+    fn count_work_on(&self, stream: &Stream) -> Result<(), Error> {
+        let guard = stream.raw_access(self.span().access())?;
+        // Outside a capture, making the guard has counted all that dropping it would.
+        if !stream.is_capturing() {
+            mem::forget(guard);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn has_travelled(&self) -> bool {
+        self.history.load(Acquire) & TRAVELLED != 0
+    }
+
+    /// An update is slow, and most would change nothing.
+    #[inline]
+    fn note(&self, bit: u8) {
+        if self.history.load(Acquire) & bit == 0 {
+            self.history.fetch_or(bit, Release);
+        }
     }
 
     #[inline]
@@ -73,7 +116,7 @@ impl Allocation {
                 others.push(stream.clone());
             }
         }
-        self.lent.fetch_or(if is_own { TO_OWN } else { TO_OTHERS }, Release);
+        self.note(if is_own { TO_OWN } else { TO_OTHERS });
     }
 }
 
@@ -89,6 +132,9 @@ impl<'a> Span<'a> {
     /// It comes before tracked work on `stream` uses the span.
     #[inline]
     pub fn prepare(self, stream: &Stream) -> Result<Self, Error> {
+        if *stream != self.allocation.stream.inner || stream.is_capturing() {
+            self.allocation.note(TRAVELLED);
+        }
         self.allocation.count_raw_work(Some(stream)).map(|()| self)
     }
 
@@ -100,12 +146,16 @@ impl<'a> Span<'a> {
 
     /// Lets raw work on `stream` use the span for as long as the allocation lives.
     #[inline]
-    pub fn lend(self, stream: &'a Stream) -> Result<RawAccess<'a>, Error> {
+    pub fn lend(self, stream: &'a Stream) -> Result<Loan<'a>, Error> {
         // The pointer is given out after a failure too, so that is no reason to free the memory early.
         if stream.device() == self.allocation.stream.inner.device() {
             self.allocation.note_lent(stream);
         }
-        recorded(|| stream.raw_access(self.prepare(stream)?.access()))
+        let guard = recorded(|| match self.prepare(stream)?.allocation.has_travelled() {
+            true => stream.raw_access(self.access()).map(Some),
+            false => Ok(None),
+        })?;
+        Ok(Loan { allocation: self.allocation, guard })
     }
 
     /// The first `bytes` of it, as the output of a copy.

@@ -1,7 +1,10 @@
 //! What slices and views have in common, and their raw pointers.
 
-use super::{allocation::Span, stream::CudaStream};
-use cuda_safe::{RawAccess, sys::driver::CUdeviceptr};
+use super::{
+    allocation::{Loan, Span},
+    stream::CudaStream,
+};
+use cuda_safe::sys::driver::CUdeviceptr;
 use std::sync::Arc;
 
 /// It cannot be named outside, which seals the traits below.
@@ -53,7 +56,7 @@ pub trait DevicePtrMut<T>: DeviceSlice<T> {
 #[derive(Debug)]
 #[must_use]
 pub struct SyncOnDrop<'a> {
-    pub(super) _guard: Option<RawAccess<'a>>,
+    pub(super) _guard: Option<Loan<'a>>,
 }
 
 #[inline]

@@ -38,13 +38,20 @@ pub struct CudaViewMut<'a, T> {
     element: PhantomData<&'a mut [T]>,
 }
 
+/// A stream reuses a block only for its own size, and a model's keys and values grow with each token. So the sizes that
+/// it keeps are rounded up, by less than a quarter.
+#[inline]
+fn size_class(bytes: usize) -> usize {
+    if bytes <= 4 << 20 { bytes.next_multiple_of(bytes.next_power_of_two().div_ceil(8)) } else { bytes }
+}
+
 impl CudaStream {
     /// `len` elements with unspecified bytes.
     ///
     /// # Safety
     /// None is copied to the host before it is written, unless all bytes are a valid `T`.
     pub unsafe fn alloc<T: DeviceRepr>(self: &Arc<Self>, len: usize) -> Result<CudaSlice<T>, DriverError> {
-        self.allocate(len, Buffer::uninitialized)
+        self.allocate(len, |stream, bytes| Buffer::uninitialized(stream, size_class(bytes)))
     }
 
     /// `len` elements whose bytes are all zero.
@@ -55,7 +62,7 @@ impl CudaStream {
         self.allocate(len, Buffer::zeros)
     }
 
-    /// `make` returns a buffer of the number of bytes that it is given.
+    /// `make` returns a buffer of at least the number of bytes that it is given.
     #[inline]
     pub(super) fn allocate<T>(
         self: &Arc<Self>,
@@ -63,8 +70,9 @@ impl CudaStream {
         make: impl FnOnce(&Stream, usize) -> Result<Buffer<u8>, Error>,
     ) -> Result<CudaSlice<T>, DriverError> {
         // No buffer can have the saturated size.
-        let buffer = self.run(|stream| make(stream, len.saturating_mul(size_of::<T>())))?;
-        Ok(CudaSlice { allocation: Allocation::new(self, buffer), len, element: PhantomData })
+        let bytes = len.saturating_mul(size_of::<T>());
+        let buffer = self.run(|stream| make(stream, bytes))?;
+        Ok(CudaSlice { allocation: Allocation::new(self, buffer, bytes), len, element: PhantomData })
     }
 }
 

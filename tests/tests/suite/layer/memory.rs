@@ -16,6 +16,7 @@ on_both!(
 );
 on_double!(
     a_steady_loop_makes_no_event_allocation_or_lookup,
+    growing_slices_reuse_blocks_and_keep_their_bounds,
     slices_are_copied_between_devices,
     a_pointer_for_another_device_fails_the_next_call,
     a_missing_kernel_or_device_has_the_drivers_status,
@@ -105,6 +106,19 @@ fn a_steady_loop_makes_no_event_allocation_or_lookup() -> Outcome {
     let before = counts();
     (0..20).try_for_each(|_| step())?;
     assert_eq!((counts(), double::calls("cuLaunchKernel")), (before, 21));
+    Ok(())
+}
+
+fn growing_slices_reuse_blocks_and_keep_their_bounds() -> Outcome {
+    let [stream] = streams();
+    for len in 897..=1024 {
+        // SAFETY: it is written before it is read.
+        let mut x = unsafe { stream.alloc::<u32>(len) }?;
+        assert_refused(stream.memcpy_htod(&vec![1; len + 1], &mut x), &["memcpy_htod"]);
+        stream.memcpy_htod(&vec![len as u32; len], &mut x)?;
+        assert_eq!(stream.clone_dtoh(&x)?, vec![len as u32; len]);
+    }
+    assert_eq!(double::calls("cuMemAllocFromPoolAsync"), 1);
     Ok(())
 }
 

@@ -5,6 +5,7 @@ mod graphs;
 mod libraries;
 mod memory;
 mod ordering;
+mod vectors;
 
 use cuda_safe::{
     Device, Stream,

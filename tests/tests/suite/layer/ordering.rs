@@ -1,15 +1,23 @@
 //! Several streams and threads, used as candle uses them: with outputs as `&`, and pointers without their guards.
 
 use super::{ONE, bare_pointer, context, fill_raw, hold, store, streams};
-use cuda_safe::sys::driver::{cuMemcpyAsync, cuMemsetD32Async};
+use cuda_safe::{
+    Device,
+    sys::driver::{cuMemcpyAsync, cuMemsetD32Async},
+};
 use cuda_safe_tests::{Outcome, Random, double, gpu::Gate, on_both, on_double};
-use cudarc_layer::driver::{PushKernelArg, sys::CUevent_flags};
+use cudarc_layer::driver::{
+    DevicePtr, PushKernelArg,
+    sys::{CUevent_flags, CUgraphInstantiate_flags, CUstreamCaptureMode},
+};
 use std::thread;
 
 on_both!(
     an_output_that_is_passed_as_shared_is_waited_for,
     raw_work_after_the_guard_is_waited_for,
     raw_work_waits_for_other_streams,
+    raw_work_on_the_own_stream_waits_for_tracked_work_and_graphs_on_others,
+    a_graph_that_is_captured_under_a_guard_waits_for_its_raw_work,
     memory_is_not_used_again_before_raw_work_on_another_stream,
     streams_stay_ordered_with_tracking_off,
     events_order_what_is_not_tracked,
@@ -62,6 +70,46 @@ fn raw_work_waits_for_other_streams() -> Outcome {
         fill_raw(&b, &x, 2)?;
         gate.open();
         assert_eq!(a.clone_dtoh(&x)?, [2; 4]);
+        Ok(())
+    })
+}
+
+fn raw_work_on_the_own_stream_waits_for_tracked_work_and_graphs_on_others() -> Outcome {
+    let ([other], own, device) = (streams(), context()?.per_thread_stream(), Device::new(0)?);
+    let (inner, elsewhere) = (device.per_thread_stream()?, device.new_stream()?);
+    Gate::twice(|gate| {
+        let (mut copied, used) = (own.alloc_zeros::<u32>(4)?, own.alloc_zeros::<u32>(4)?);
+        let (graph, made) = inner.capture(|| Ok(fill_raw(&own, &used, 1).map(|()| own.clone_htod(&[1u32; 4]))))?;
+        hold(gate, &other)?;
+        gate.hold(&elsewhere)?;
+        other.memcpy_htod(&[1; 4], &mut copied)?;
+        graph.replay(&elsewhere)?;
+        let all = [copied, made??, used];
+        all.iter().try_for_each(|x| fill_raw(&own, x, 2))?;
+        gate.open();
+        for x in &all {
+            assert_eq!(own.clone_dtoh(x)?, [2; 4]);
+        }
+        Ok(())
+    })
+}
+
+fn a_graph_that_is_captured_under_a_guard_waits_for_its_raw_work() -> Outcome {
+    let [a, b] = streams();
+    Gate::twice(|gate| {
+        let (x, mut y) = (a.alloc_zeros::<u32>(4)?, b.alloc_zeros::<u32>(4)?);
+        let (pointer, guard) = x.device_ptr(&a);
+        b.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
+        b.memcpy_dtod(&x, &mut y)?;
+        let graph = b.end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)?;
+        a.synchronize()?;
+        hold(gate, &a)?;
+        // SAFETY: the call writes the slice's elements, on the stream that they were lent to.
+        unsafe { cuMemsetD32Async(pointer, 6, 4, a.cu_stream()) }?;
+        drop(guard);
+        graph.ok_or("there is no graph")?.launch()?;
+        gate.open();
+        assert_eq!(b.clone_dtoh(&y)?, [6; 4]);
         Ok(())
     })
 }
