@@ -17,7 +17,7 @@ use std::{
 /// The bits of `Allocation::history`: the streams that it was lent to.
 const TO_OWN: u8 = 1;
 const TO_OTHERS: u8 = 2;
-/// Another stream or a graph may have used it. Until then, its own stream has nothing to wait for.
+/// Work that is not on its own stream may have used it, as a graph's can be. Until then, its own stream has nothing to wait for.
 const TRAVELLED: u8 = 4;
 
 #[derive(Debug)]
@@ -132,10 +132,12 @@ impl<'a> Span<'a> {
     /// It comes before tracked work on `stream` uses the span.
     #[inline]
     pub fn prepare(self, stream: &Stream) -> Result<Self, Error> {
-        if *stream != self.allocation.stream.inner || stream.is_capturing() {
+        // A graph may be replayed anywhere, so it has to follow the raw work on this stream too.
+        let next = (!stream.is_capturing()).then_some(stream);
+        if next != Some(&self.allocation.stream.inner) {
             self.allocation.note(TRAVELLED);
         }
-        self.allocation.count_raw_work(Some(stream)).map(|()| self)
+        self.allocation.count_raw_work(next).map(|()| self)
     }
 
     #[inline]

@@ -47,6 +47,8 @@ pub struct LaunchArgs<'a> {
     /// It really borrows for `'a`. Saying so would forbid moving an output before the builder is dropped.
     args: Args<'static>,
     failure: Option<Box<Error>>,
+    /// Whether memory was given outside a capture of `cuda-safe`, whose graphs can be replayed on any stream.
+    has_uncaptured: bool,
 }
 
 impl CudaStream {
@@ -54,7 +56,7 @@ impl CudaStream {
     #[inline]
     pub fn launch_builder<'a>(&'a self, func: &'a CudaFunction) -> LaunchArgs<'a> {
         let wanted = func.0.parameter_sizes().map(<[usize]>::iter);
-        LaunchArgs { stream: self, kernel: &func.0, wanted, args: Args::new(), failure: None }
+        LaunchArgs { stream: self, kernel: &func.0, wanted, args: Args::new(), failure: None, has_uncaptured: false }
     }
 }
 
@@ -67,6 +69,12 @@ impl<'a> LaunchArgs<'a> {
     pub unsafe fn launch(&mut self, cfg: LaunchConfig) -> Result<Option<(CudaEvent, CudaEvent)>, DriverError> {
         let [grid, block] = [cfg.grid_dim, cfg.block_dim].map(|(x, y, z)| [x as usize, y as usize, z as usize]);
         let config = cuda_safe::LaunchConfig::new(grid, block).shared_bytes(cfg.shared_mem_bytes as usize);
+        if self.has_uncaptured && self.stream.inner.is_capturing() {
+            return Err(DriverError::of(Error::other(
+                "launch",
+                "in a capture of cuda-safe, give the arguments inside it",
+            )));
+        }
         self.stream.run(|stream| match &self.failure {
             Some(error) => Err(Error::clone(error)),
             // SAFETY: the caller vouches for the kernel, and every slice and view is declared as written.
@@ -86,6 +94,7 @@ impl<'a> LaunchArgs<'a> {
 
     #[inline]
     fn push_span(&mut self, span: Span<'a>) {
+        self.has_uncaptured |= !self.stream.inner.is_capturing();
         if let Err(error) = span.prepare(&self.stream.inner) {
             self.failure = Some(Box::new(error));
         }

@@ -71,8 +71,8 @@ impl CudaStream {
     ) -> Result<CudaSlice<T>, DriverError> {
         // No buffer can have the saturated size.
         let bytes = len.saturating_mul(size_of::<T>());
-        let buffer = self.run(|stream| make(stream, bytes))?;
-        Ok(CudaSlice { allocation: Allocation::new(self, buffer, bytes), len, element: PhantomData })
+        let allocation = self.run(|stream| Ok(Allocation::new(self, make(stream, bytes)?, bytes)))?;
+        Ok(CudaSlice { allocation, len, element: PhantomData })
     }
 }
 

@@ -5,7 +5,7 @@ use cuda_safe::{
     Device,
     sys::driver::{cuMemcpyAsync, cuMemsetD32Async},
 };
-use cuda_safe_tests::{Outcome, Random, double, gpu::Gate, on_both, on_double};
+use cuda_safe_tests::{Outcome, Random, assert_refused, double, gpu::Gate, on_both, on_double};
 use cudarc_layer::driver::{
     DevicePtr, PushKernelArg,
     sys::{CUevent_flags, CUgraphInstantiate_flags, CUstreamCaptureMode},
@@ -18,6 +18,8 @@ on_both!(
     raw_work_waits_for_other_streams,
     raw_work_on_the_own_stream_waits_for_tracked_work_and_graphs_on_others,
     a_graph_that_is_captured_under_a_guard_waits_for_its_raw_work,
+    a_graph_that_is_replayed_elsewhere_waits_for_earlier_raw_work,
+    a_block_that_a_capture_hands_out_again_waits_for_its_earlier_use,
     memory_is_not_used_again_before_raw_work_on_another_stream,
     streams_stay_ordered_with_tracking_off,
     events_order_what_is_not_tracked,
@@ -110,6 +112,46 @@ fn a_graph_that_is_captured_under_a_guard_waits_for_its_raw_work() -> Outcome {
         graph.ok_or("there is no graph")?.launch()?;
         gate.open();
         assert_eq!(b.clone_dtoh(&y)?, [6; 4]);
+        Ok(())
+    })
+}
+
+fn a_graph_that_is_replayed_elsewhere_waits_for_earlier_raw_work() -> Outcome {
+    let (own, device) = (context()?.per_thread_stream(), Device::new(0)?);
+    let (inner, elsewhere, kernel) = (device.per_thread_stream()?, device.new_stream()?, store(&own)?);
+    Gate::twice(|gate| {
+        let (x, mut y) = (own.alloc_zeros::<u32>(4)?, own.alloc_zeros::<u32>(4)?);
+        own.synchronize()?;
+        hold(gate, &own)?;
+        fill_raw(&own, &x, 6)?;
+        let mut early = own.launch_builder(&kernel);
+        early.arg(&x).arg(&1u32);
+        // SAFETY: the arguments are the kernel's.
+        let (graph, (copied, launched)) =
+            inner.capture(|| Ok((own.memcpy_dtod(&x, &mut y), unsafe { early.launch(ONE) })))?;
+        assert_refused(copied.and(launched), &["give the arguments inside"]);
+        graph.replay(&elsewhere)?;
+        gate.open();
+        assert_eq!(own.clone_dtoh(&y)?, [6; 4]);
+        Ok(())
+    })
+}
+
+fn a_block_that_a_capture_hands_out_again_waits_for_its_earlier_use() -> Outcome {
+    let [a, b] = streams();
+    Gate::twice(|gate| {
+        hold(gate, &b)?;
+        a.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
+        // SAFETY: each is written before it is read.
+        let allocate = || unsafe { a.alloc::<u32>(4) };
+        let mut first = allocate()?;
+        thread::scope(|scope| scope.spawn(|| b.memcpy_htod(&[1; 4], &mut first)).join().expect("no panic"))?;
+        drop(first);
+        let second = allocate()?;
+        a.end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)?;
+        fill_raw(&a, &second, 2)?;
+        gate.open();
+        assert_eq!(a.clone_dtoh(&second)?, [2; 4]);
         Ok(())
     })
 }
