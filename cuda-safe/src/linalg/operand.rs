@@ -22,8 +22,8 @@ pub(super) const LARGEST_IN_GRAPH: usize = 512 * 512;
 /// A matrix or a batch to factor. This trait is sealed.
 ///
 /// A reference or a view is left as it is, and the call works on a copy. An owned [`Matrix`](crate::Matrix) or [`Batch`]
-/// is given up, even if the call fails, and the call may then work in its memory. That saves the copy of most large ones
-/// that are column-major or square.
+/// is given up, even if the call fails, and the call may then work in its memory. That saves the copy of most
+/// large ones that are column-major or square.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a matrix or a batch of `{T}`",
     note = "pass `&a` or a view to keep it, or `a` to give it up"

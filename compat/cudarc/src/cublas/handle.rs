@@ -43,7 +43,10 @@ unsafe impl Sync for Handle {}
 impl CudaBlas {
     /// A handle with cuBLAS's default settings, whose work goes on `stream`.
     ///
-    /// A small `f32` matrix times a vector takes a kernel of this crate, unless `CUDA_SAFE_LAYER_PRODUCTS` is `cublas` now.
+    /// A small `f32` matrix times a vector takes a kernel of this crate.
+    ///
+    /// # Errors
+    /// Also if `CUDA_SAFE_LAYER_PRODUCTS` is neither `auto` nor `cublas`, which turns that kernel off.
     pub fn new(stream: Arc<CudaStream>) -> Result<Self, CublasError> {
         let vector_kernel = vector::is_allowed().map_err(CublasError::of)?.then(OnceLock::new);
         let raw = stream.context().enter().and_then(|()| take(stream.inner.device())).map_err(CublasError::of)?;

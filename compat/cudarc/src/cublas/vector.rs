@@ -1,4 +1,6 @@
-//! A small `f32` matrix times a vector, which is most of a token's products. A launch costs the host half of cuBLAS's call.
+//! A small `f32` matrix times a vector, which is most of a token's products.
+//!
+//! A launch costs the host half of cuBLAS's call.
 
 use cuda_safe::{
     Device, Error, Kernel, Module,

@@ -17,7 +17,7 @@ use std::{
 /// The bits of `Allocation::history`: the streams that it was lent to.
 const TO_OWN: u8 = 1;
 const TO_OTHERS: u8 = 2;
-/// Work that is not on its own stream may have used it, as a graph's can be. Until then, its own stream has nothing to wait for.
+/// Another stream, or a graph that can be replayed on one, may have used it. Until then its own need not wait.
 const TRAVELLED: u8 = 4;
 
 #[derive(Debug)]
@@ -49,7 +49,7 @@ pub struct Loan<'a> {
 impl Drop for Loan<'_> {
     #[inline]
     fn drop(&mut self) {
-        // Every other use counts the raw work by itself, but the launch of a graph that was captured meanwhile would not.
+        // Every other use counts the raw work by itself, but a graph that was captured meanwhile would not.
         if self.guard.is_none() && self.allocation.has_travelled() {
             let stream = &self.allocation.stream;
             stream.context().defer(self.allocation.count_work_on(&stream.inner));

@@ -121,8 +121,8 @@ fn scalars_on_the_device_are_left_to_cublas() -> Outcome {
     let queued = unsafe {
         cublasSetPointerMode(*blas.handle(), cublasPointerMode_t::CUBLAS_POINTER_MODE_DEVICE)?;
         gemm_strided_batched_ex(
-            *blas.handle(), Op::CUBLAS_OP_T, Op::CUBLAS_OP_N, 1, 1, 4, alpha, x, real, 4, 0, x, real, 4, 0, beta, y, real, 1,
-            0, 1, cublasComputeType_t::CUBLAS_COMPUTE_32F, cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
+            *blas.handle(), Op::CUBLAS_OP_T, Op::CUBLAS_OP_N, 1, 1, 4, alpha, x, real, 4, 0, x, real, 4, 0, beta, y,
+            real, 1, 0, 1, cublasComputeType_t::CUBLAS_COMPUTE_32F, cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
         )
     };
     queued?;

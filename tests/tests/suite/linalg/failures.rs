@@ -10,8 +10,8 @@ use cuda_safe_tests::{Outcome, Random, assert_refused, double, on_both, stream};
 
 on_both!(blas: a_singular_matrix_is_reported_with_its_place, equal_rows_of_a_small_matrix_cancel_exactly,
     an_indefinite_matrix_is_reported_with_its_place, dependent_columns_are_reported_by_least_squares,
-    nan_and_infinity_spoil_only_their_own_matrix, the_first_failure_of_a_long_batch_is_found, shapes_that_do_not_fit_are_refused,
-    no_number_of_empty_sides_is_too_many);
+    nan_and_infinity_spoil_only_their_own_matrix, the_first_failure_of_a_long_batch_is_found,
+    shapes_that_do_not_fit_are_refused, no_number_of_empty_sides_is_too_many);
 
 on_double_with_blas!(
     no_convergence_is_an_error,
