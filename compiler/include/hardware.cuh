@@ -63,6 +63,10 @@ __device__ __forceinline__ void forget(u32& word) {
     asm volatile("" : "+r"(word));
 }
 
+__device__ __forceinline__ void forget(u64& word) {
+    asm volatile("" : "+l"(word));
+}
+
 // The same for a real number, at no cost in the machine code.
 __device__ __forceinline__ void forget(f32& x) {
     asm("" : "+f"(x));
@@ -149,6 +153,31 @@ __device__ __forceinline__ void atomic_store_bits(u64 address, const Bits<BYTES>
 __device__ __forceinline__ bool in_all_lanes(bool holds) {
     return __all_sync(~0u, holds);
 }
+
+// The lanes in which `bit` is 0 if it is 0 in this one, and else the others. All threads of the warp call it.
+__device__ __forceinline__ u32 lanes_that_agree(u32 bit) {
+    u32 lanes;
+    asm volatile("{ .reg .pred is_set; setp.ne.u32 is_set, %1, 0; vote.sync.ballot.b32 %0, is_set, 0xffffffff;\n"
+                 "@!is_set not.b32 %0, %0; }"
+                 : "=r"(lanes) : "r"(bit));
+    return lanes;
+}
+
+// The bits of x * sign + 0. That is never -0, and the GPU gives every NaN as 0x7fffffff.
+__device__ __forceinline__ u32 canonical_product(f32 x, f32 sign) {
+    u32 bits;
+    asm("fma.rn.f32 %0, %1, %2, 0f00000000;" : "=r"(bits) : "f"(x), "f"(sign));
+    return bits;
+}
+
+#ifdef __CUDACC__
+// The shared memory whose size the launch gives.
+template <class T>
+__device__ __forceinline__ T* dynamic_shared() {
+    extern __shared__ uint4 dynamic_cells[];
+    return reinterpret_cast<T*>(dynamic_cells);
+}
+#endif
 
 // CUDA 12.0 lacks the conversions of 8-bit floats for sm_89.
 #if __CUDA_ARCH__ >= 900 || (__CUDA_ARCH__ == 890 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ > 1200)

@@ -113,7 +113,7 @@ struct Words {
     }
 };
 
-// The x of another thread of the warp. Every thread of the block calls it.
+// The x of another thread of the warp, all of whose threads call it.
 template <class R>
 __device__ __forceinline__ R from_warp(R x, unsigned thread) {
     Words<R> words(x);

@@ -14,18 +14,24 @@ pub fn headers() -> Vec<(String, String)> {
         "bins",
         "complex",
         "expr",
+        "filter",
         "functions",
         "grid",
         "hardware",
         "lines",
         "list",
         "map",
+        "merge_sort",
         "number",
+        "order",
         "places",
+        "radix_sort",
         "random",
         "reducers",
         "scan",
-        "types"
+        "select",
+        "types",
+        "warps"
     );
     skeletons.map(|(name, text)| (name.to_owned(), text.to_owned())).into_iter().chain(header::all(FILES)).collect()
 }

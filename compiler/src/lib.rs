@@ -17,7 +17,7 @@
 //! | effect | a write to a target |
 //! | slice | some nodes, with all that they need |
 //! | key | the operands' layouts and the nodes. It holds no address and no host number, which are kernel parameters |
-//! | skeleton | a C++ template in `include/` that shares elements among threads: a map, a reduction or a scan |
+//! | skeleton | a C++ template in `include/` that shares elements among threads: a map, a reduction, a scan or a filter |
 //! | iteration space | the axes of a call, sorted and merged |
 //! | line | the elements along the axis of a reduction or a scan |
 //! | vector load | one access of up to 16 bytes to neighbouring elements |

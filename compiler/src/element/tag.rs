@@ -53,6 +53,11 @@ impl Type {
         self.is_signed() || matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
+    /// Whether this type of integers has that one.
+    pub const fn holds(self, number: usize) -> bool {
+        (number as u128) >> (8 * self.size() - self.is_signed() as usize) == 0
+    }
+
     /// Whether it is `f32` or `f64`.
     pub const fn is_real(self) -> bool {
         matches!(self, Self::F32 | Self::F64)

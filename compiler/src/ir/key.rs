@@ -20,6 +20,15 @@ pub enum Skeleton {
     MapLines,
     Reduce,
     Scan,
+    /// Output 0 counts the elements for which its value is true, and the other outputs get those in their order.
+    Filter,
+}
+
+impl Skeleton {
+    /// Whether each element of the call has its own in each output.
+    pub(crate) fn is_elementwise(self) -> bool {
+        !matches!(self, Self::Reduce | Self::Filter)
+    }
 }
 
 /// The axes that a call works along.
@@ -45,12 +54,13 @@ pub struct Header {
 impl Header {
     #[inline]
     pub fn encode(&self) -> u64 {
-        self.skeleton as u64 | u64::from(self.along.0) << 2 | (self.device as u64) << 18
+        self.skeleton as u64 | u64::from(self.along.0) << 8 | (self.device as u64) << 24
     }
 
     pub fn decode(word: u64) -> Self {
-        let skeleton = [Skeleton::Map, Skeleton::MapLines, Skeleton::Reduce, Skeleton::Scan][word as usize % 4];
-        Self { skeleton, along: Along((word >> 2) as u16), device: word as usize >> 18 }
+        use Skeleton::*;
+        let skeleton = [Map, MapLines, Reduce, Scan, Filter][usize::from(word as u8)];
+        Self { skeleton, along: Along((word >> 8) as u16), device: word as usize >> 24 }
     }
 }
 

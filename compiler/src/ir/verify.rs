@@ -150,9 +150,8 @@ impl Verifier<'_> {
         let is_cumulative = matches!(reducer, Some(Sum | Prod | Min | Max | Any | All));
         let output = self.declared.get(c).filter(|output| output.role.is_output());
         match node.op() {
-            // Several threads have each element of a reduction's output.
             Op::Operand => self.declared.get(a).is_some_and(|each| {
-                each.of == of && each.object.is_none() && !(each.role.is_output() && skeleton == Skeleton::Reduce)
+                each.of == of && each.object.is_none() && (skeleton.is_elementwise() || !each.role.is_output())
             }),
             Op::Number => a + of.size().div_ceil(8) <= MAX_NUMBERS,
             Op::Object => self.passed.object(a).is_some_and(|object| object.of == of),
@@ -160,11 +159,14 @@ impl Verifier<'_> {
             Op::Local => b <= 1,
             Op::Coordinate => c < Policy::ALL.len(),
             Op::Line => is_cumulative || matches!(reducer, Some(Mean | MeanSquare)),
+            Op::Store if skeleton == Skeleton::Filter => output.is_some_and(|output| {
+                c > 0 || of == Type::Bool && output.role == Role::Output && output.of.is_integer()
+            }),
             Op::Store => output.is_some() && matches!(skeleton, Skeleton::Map | Skeleton::MapLines),
             Op::Reduce => reducer.zip(output).is_some_and(|(reducer, output)| match skeleton {
                 Skeleton::Reduce => !reducer.gives_index() || output.of.is_integer(),
                 Skeleton::Scan => is_cumulative || reducer == Custom,
-                Skeleton::Map | Skeleton::MapLines => false,
+                _ => false,
             }),
             Op::Function => a <= Function::Merge as usize,
             Op::Argument => a <= 1,
@@ -208,6 +210,9 @@ impl Verifier<'_> {
         let is_sound = (0..self.declared.len()).all(|k| !self.declared[k].role.is_output() || is_written_once(k))
             && match (state.len(), self.skeleton) {
                 (0, Skeleton::Scan) => functions.is_empty() && results.len() == 1,
+                (0, Skeleton::Filter) => {
+                    functions.is_empty() && results.iter().any(|(_, node)| node.destination() == 0)
+                }
                 (0, _) => functions.is_empty(),
                 (len, _) => {
                     len == results.len() && functions.len() == 2 && self.with(&[Op::Argument]).iter().all(takes_state)

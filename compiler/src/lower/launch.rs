@@ -8,6 +8,14 @@ use crate::{
 /// The name of every generated kernel.
 pub const KERNEL_NAME: &str = "fused";
 
+/// A kernel with these launch bounds, whose body has the `Parameters` as `p`.
+pub fn entry_point(bounds: &str, body: &str) -> String {
+    format!(
+        "extern \"C\" __global__ void __launch_bounds__({bounds}) {KERNEL_NAME}(const __grid_constant__ Parameters p) \
+         {{\n{body}}}\n"
+    )
+}
+
 /// What lowering knows of the device and its driver.
 #[derive(Clone, Copy)]
 pub struct Gpu {
@@ -58,6 +66,12 @@ impl Parameters {
     pub(super) fn push_operand<T: Shared>(&mut self, operand: T, start: Start) {
         let word = self.push(operand);
         self.addresses.extend((start.base != Base::Zero).then_some((word, start)));
+    }
+
+    /// Appends a field that is only an address.
+    pub(super) fn push_address(&mut self, name: &str, start: Start) {
+        self.fields.push(format!("u64 {name};"));
+        self.push_operand(start.address, start);
     }
 
     pub(super) fn push_numbers(&mut self, count: usize) {

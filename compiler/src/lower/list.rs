@@ -176,9 +176,8 @@ pub(super) fn lower(call: &mut Lowering, lists: &Lists, skeleton: Skeleton) -> R
     emit!(source, "const Shape share(p.runs, p.count);");
     emit!(source, "const auto& run = p.runs[share.run];");
     let place = |k: usize| {
-        let (operand, list) = (&call.operands[k], listed.iter().position(|&list| list == k).unwrap_or(0));
-        let start = if operand.is_memory() { format!("pointer<{}>", operand.of.name()) } else { "i64".into() };
-        format!("{start}(run.start({list})), run.stride({list})")
+        let list = listed.iter().position(|&list| list == k).unwrap_or(0);
+        format!("{}, run.stride({list})", call.operands[k].typed(&format!("run.start({list})")))
     };
     for &k in &loaded {
         let name = call.operands[k].of.name();
@@ -234,10 +233,7 @@ pub(super) fn lower(call: &mut Lowering, lists: &Lists, skeleton: Skeleton) -> R
         let scalars = scalars.iter().map(|&k| (format!("scalar{k}"), call.operands[k].start));
         let states =
             states.iter().enumerate().map(|(name, start)| (format!("states{name}"), start.advanced(done as isize)));
-        for (name, start) in scalars.chain(states) {
-            parameters.fields.push(format!("u64 {name};"));
-            parameters.push_operand(0u64, start);
-        }
+        scalars.chain(states).for_each(|(name, start)| parameters.push_address(&name, start));
         call.launch_with(&source, parameters, [first_block, THREADS])?;
         done += first_block;
     }

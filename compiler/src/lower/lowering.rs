@@ -1,6 +1,6 @@
 //! A call that is being lowered, and the part of a kernel's source and parameters that all skeletons share.
 
-use super::launch::{Gpu, KERNEL_NAME, Launch, Lowered, Parameters};
+use super::launch::{Gpu, Launch, Lowered, Parameters, entry_point};
 use crate::{
     element::Type,
     emit::{Source, emit},
@@ -49,6 +49,16 @@ impl Operand {
 
     pub fn is_memory(&self) -> bool {
         self.start.size > 0
+    }
+
+    /// The pointer or the index that a parameter stands for.
+    pub fn typed(&self, start: &str) -> String {
+        if self.is_memory() { format!("pointer<{}>({start})", self.of.name()) } else { format!("i64({start})") }
+    }
+
+    /// Threads follow the operand for which this is greatest.
+    pub fn spread(&self) -> (bool, usize) {
+        (self.is_memory(), self.strides.iter().filter(|&&stride| stride != 0).count())
     }
 }
 
@@ -173,12 +183,10 @@ impl Lowering {
 
         let bounds = source.resident_threads.map_or(threads.to_string(), |all| format!("{threads}, {}", all / threads));
         let text = format!(
-            "{}\nstruct Parameters {{\n    {}\n}};\nstatic_assert(sizeof(Parameters) == {bytes}, \"\");\n\n\
-             extern \"C\" __global__ void __launch_bounds__({bounds}) {KERNEL_NAME}(const __grid_constant__ Parameters p) \
-             {{\n{}}}\n",
+            "{}\nstruct Parameters {{\n    {}\n}};\nstatic_assert(sizeof(Parameters) == {bytes}, \"\");\n\n{}",
             source.preamble,
             std::mem::take(&mut parameters.fields).join("\n    "),
-            source.text,
+            entry_point(&bounds, &source.text),
         );
         self.program.launches.push(Launch { source: text, blocks, threads, parameters });
         Ok(())

@@ -44,10 +44,7 @@ pub(super) fn lower(call: &mut Lowering, results: &[(Id, Node)], effects: &[Id])
     let loaded = call.expression.loads(&slice);
     let used = [&loaded[..], &outputs].concat();
     // A scatter has no output to follow.
-    let spread = |k: &usize| {
-        let operand = &call.operands[*k];
-        (operand.role == Role::Output, operand.is_memory(), operand.strides.iter().filter(|&&by| by != 0).count())
-    };
+    let spread = |k: &usize| (call.operands[*k].role == Role::Output, call.operands[*k].spread());
     let leader = used.iter().copied().rev().max_by_key(spread).unwrap_or(0);
     let mut space = call.space(&used);
     space.simplify(leader);

@@ -34,9 +34,7 @@ pub(super) fn described(mut words: &[u64]) -> Vec<(Tag, Layout)> {
 
 /// The call's shape, and what to call the operand that it comes from.
 pub(super) fn shape_of(skeleton: Skeleton, all: &[(Tag, Layout)]) -> Result<(&[usize], String)> {
-    if let Some((_, out)) =
-        all.iter().find(|(tag, _)| tag.role == Role::Output).filter(|_| skeleton != Skeleton::Reduce)
-    {
+    if let Some((_, out)) = all.iter().find(|(tag, _)| tag.role == Role::Output).filter(|_| skeleton.is_elementwise()) {
         return Ok((&out.shape, "the output".into()));
     }
     let inputs = || all.iter().filter(|(tag, _)| matches!(tag.role, Role::Input | Role::Linear));
@@ -88,6 +86,15 @@ pub(super) fn fit(
             return Err(refusal!(Argument, "output {index} is `PerLine`, which only `map_lines` can write"));
         }
         Role::Input if own.is_empty() => {}
+        Role::Output if skeleton == Skeleton::Filter => {
+            ensure!(
+                own.len() == index.min(1),
+                Shape,
+                "output {} is {}, and must be a vector",
+                index.max(1) - 1,
+                Shape(own)
+            );
+        }
         Role::Output | Role::PerLine if skeleton == Skeleton::Reduce || tag.role == Role::PerLine => {
             let kept: Vec<usize> = (0..rank).filter(|&axis| own.len() == rank || !along.has(axis)).collect();
             let wanted = kept.iter().map(|&axis| if along.has(axis) { 1 } else { shape[axis] });

@@ -1,6 +1,7 @@
 //! Checks a key, and gives it to the skeleton that suits it.
 
 use super::{
+    filter,
     launch::{Gpu, Lowered},
     line_map,
     list::{self, Lists},
@@ -43,6 +44,7 @@ pub fn lower(gpu: Gpu, key: &Key) -> Result<Lowered> {
         results.iter().try_for_each(|(_, node)| check_reduction(&call, *node, terms))?;
     }
     match (skeleton, lists) {
+        (Skeleton::Filter, _) => filter::lower(&mut call, &described)?,
         _ if !has_results => {}
         (_, Some(lists)) => list::lower(&mut call, &lists, skeleton)?,
         _ if results.is_empty() && len == 0 => {}
@@ -68,7 +70,7 @@ fn check_reduction(call: &Lowering, node: Node, count: usize) -> Result<()> {
         reducer.name()
     );
     ensure!(
-        !reducer.gives_index() || (count as u128 - 1) >> (8 * index.size() - usize::from(index.is_signed())) == 0,
+        !reducer.gives_index() || index.holds(count - 1),
         TooLarge,
         "`{}` runs over {count} elements, and an output of {} cannot hold every index",
         reducer.name(),

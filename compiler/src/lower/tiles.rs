@@ -47,9 +47,7 @@ impl Tiles {
 
     /// The address or the index at which the block starts in operand `k`.
     fn origin(call: &Lowering, source: &Source, k: usize) -> String {
-        let operand = &call.operands[k];
-        let start = if operand.is_memory() { format!("pointer<{}>", operand.of.name()) } else { "i64".into() };
-        format!("{start}({}.start) + {}", source.operand(k), source.offset(k))
+        format!("{} + {}", call.operands[k].typed(&format!("{}.start", source.operand(k))), source.offset(k))
     }
 
     /// That, and its strides.

@@ -30,9 +30,7 @@ pub(super) fn lower(call: &mut Lowering, along: Along, results: &[(Id, Node)], e
     let (slice, outputs, reductions) = (call.slice(results, effects), call.outputs(results), Reduction::all(results));
     let (loaded, terms) = (call.expression.loads(&slice), call.count(along));
     let used = [&loaded[..], &outputs].concat();
-    let spread =
-        |k: &usize| (call.operands[*k].is_memory(), call.operands[*k].strides.iter().filter(|&&by| by != 0).count());
-    let leader = used.iter().copied().rev().max_by_key(spread).unwrap_or(0);
+    let leader = used.iter().copied().rev().max_by_key(|&k| call.operands[k].spread()).unwrap_or(0);
 
     let mut space = call.space(&used);
     let reduced = (0..call.shape.len()).rev().filter(|&axis| along.has(axis));

@@ -62,6 +62,16 @@ impl<const K: usize> Axis<K> {
         Self { size, strides, is_reduced: false }
     }
 
+    /// Takes in a slower axis if that continues it in all operands, and tells whether it has.
+    pub(crate) fn absorb(&mut self, slow: &Self) -> bool {
+        let continues = self.is_reduced == slow.is_reduced
+            && (0..K).all(|k| self.strides[k].checked_mul(self.size as isize) == Some(slow.strides[k]));
+        if continues {
+            self.size *= slow.size;
+        }
+        continues
+    }
+
     /// The order in which threads should run: by the leader's stride, and last where it does not move.
     pub(super) fn pace(&self, leader: usize) -> usize {
         if self.size <= 1 { usize::MAX } else { self.strides[leader].unsigned_abs().wrapping_sub(1) }
@@ -72,14 +82,7 @@ impl<const K: usize> Axis<K> {
 pub(super) fn merge<const K: usize>(axes: &mut Axes<K>, leader: usize) {
     axes.retain(|axis| axis.size != 1);
     axes.sort_unstable_by_key(|axis| axis.pace(leader));
-    axes.dedup_by(|slow, fast| {
-        let continues = fast.is_reduced == slow.is_reduced
-            && (0..K).all(|k| fast.strides[k].checked_mul(fast.size as isize) == Some(slow.strides[k]));
-        if continues {
-            fast.size *= slow.size;
-        }
-        continues
-    });
+    axes.dedup_by(|slow, fast| fast.absorb(slow));
 }
 
 /// Takes out the longest of the axes that are `eligible`.

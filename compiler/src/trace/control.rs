@@ -5,7 +5,7 @@ use super::{
     state::{State, Variables},
     tape::Tape,
     types::Integer,
-    value::{IntoValue, Value},
+    value::{IntoValue, Literal, Value},
 };
 use crate::{element::Type, ir::Op};
 use std::ops::Range;
@@ -121,6 +121,28 @@ pub fn repeat<'e, I: Integer, S: State<'e>, R: State<'e, Values = S::Values>>(
     body: impl FnOnce(S::Values) -> R,
 ) -> S::Values {
     fold_while((Const(I::zeroed()), bound), state, condition, |state, _: Value<'e, I>| body(state))
+}
+
+/// A binary search: the first integer of `bounds` for which `is_before` is false, or else their end.
+///
+/// `is_before` must be true up to some integer and false from there on. At least one bound must be a [`Value`].
+#[inline]
+#[doc(alias = "binary_search", alias = "lower_bound", alias = "upper_bound")]
+pub fn partition_point<'e, I: Integer, B: Bounds<'e, I>>(
+    bounds: B,
+    is_before: impl FnOnce(Value<'e, I>) -> Value<'e, bool>,
+) -> Value<'e, I> {
+    const { assert!(<(B::Start, B::End)>::HAS_VALUE, "a search needs a value among its bounds") };
+    let ends = bounds.ends();
+    let tape = ends.tape().expect("one of them has a value");
+    let ends = [ends.0.into_value(tape), ends.1.into_value(tape)];
+    let halve = |[low, high]: [Value<'e, I>; 2]| {
+        // The mean, rounded down, with no overflow on the way.
+        let middle = (low & high) + ((low ^ high) >> Const(1));
+        let is_before = is_before(middle);
+        [is_before.select(middle + middle.literal::<I>(1), low), is_before.select(high, middle)]
+    };
+    repeat(Const(u64::BITS), ends, |[low, high]| low.lt(high), halve)[0]
 }
 
 impl<'e> Value<'e, bool> {

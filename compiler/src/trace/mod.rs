@@ -20,7 +20,7 @@ mod value;
 mod values;
 
 pub use constant::Const;
-pub use control::{Bounds, fold, fold_while, repeat};
+pub use control::{Bounds, fold, fold_while, partition_point, repeat};
 pub use indices::Indices;
 pub use local::Local;
 pub use lookup::Lookup;

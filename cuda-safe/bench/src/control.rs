@@ -2,25 +2,21 @@
 
 use crate::{
     Figures, Result, Row,
-    jobs::{example, python},
-    timing::{compare, device_time},
+    timing::{against_copy, uniform},
+    twins::{Twins, data, wall_time},
 };
 use cuda_safe::{
-    Buffer, Device, E4m3, Matrix, Scalar, Stream,
+    Buffer, Device, E4m3, Matrix, Scalar,
     ops::{self, Broadcast, Custom, Discard, InPlace, List, Max, Skip, Sum},
-    random::{self, Generator},
 };
-use std::{sync::OnceLock, time::Instant};
 
-#[path = "../../examples/simulate/data.rs"]
-#[allow(dead_code, reason = "the example uses the rest")]
-mod data;
+static TWINS: Twins = Twins::new(&["mandelbrot", "ode", "bfs", "fluid", "count", "adamw"]);
 
 pub const ROWS: &[Row] = &[
-    ("job.mandelbrot.cupy", |_| job("mandelbrot")),
-    ("job.ode.cupy", |_| job("ode")),
-    ("job.bfs.cupy", |_| job("bfs")),
-    ("job.fluid.cupy", |_| job("fluid")),
+    ("job.mandelbrot.cupy", |_| TWINS.job("mandelbrot")),
+    ("job.ode.cupy", |_| TWINS.job("ode")),
+    ("job.bfs.cupy", |_| TWINS.job("bfs")),
+    ("job.fluid.cupy", |_| TWINS.job("fluid")),
     ("reduce.axes.copy", several_axes),
     ("reduce.scaled.copy", scaled_groups),
     ("reduce.fp8.copy", bytes),
@@ -28,61 +24,6 @@ pub const ROWS: &[Row] = &[
     ("count.skewed.cupy", counts),
     ("map.many.torch", adamw),
 ];
-
-/// The time and the figure on the line for this name.
-fn printed(text: &str, name: &str) -> Result<[f64; 2]> {
-    match text.lines().map(|line| Vec::from_iter(line.split('\t'))).find(|fields| fields[0] == name).as_deref() {
-        Some([_, time, figure]) => Ok([time.parse()?, figure.parse()?]),
-        _ => Err(format!("nothing was printed for `{name}`").into()),
-    }
-}
-
-/// Compares our time with the twin's, if both have the same figure. All twins run in one process.
-fn against_twin(name: &str, [time, figure]: [f64; 2]) -> Result<Figures> {
-    static PRINTED: OnceLock<String> = OnceLock::new();
-    if PRINTED.get().is_none() {
-        let jobs = ["mandelbrot", "ode", "bfs", "fluid", "count", "adamw"];
-        PRINTED.set(python(include_str!("../twins/simulate.py"), &jobs)?)?;
-    }
-    let [their_time, wanted] = printed(PRINTED.get().map_or("", String::as_str), name)?;
-    // The two sides round differently.
-    match (figure - wanted).abs() <= 1e-3 * wanted.abs() {
-        true => Ok(Figures::costs([1e3 * time, 1e3 * their_time], "us")),
-        false => Err(format!("`{name}` gives {figure}, and its twin {wanted}").into()),
-    }
-}
-
-fn job(name: &str) -> Result<Figures> {
-    against_twin(name, printed(&example("simulate", &[name])?, name)?)
-}
-
-/// As the twins time themselves: the median of three runs after a first, with a wait, in milliseconds.
-fn wall_time(stream: &Stream, mut work: impl FnMut() -> cuda_safe::Result<()>) -> Result<f64> {
-    let mut times = [0.0; 4];
-    for time in &mut times {
-        stream.synchronize()?;
-        let start = Instant::now();
-        work()?;
-        stream.synchronize()?;
-        *time = start.elapsed().as_secs_f64() * 1e3;
-    }
-    times[1..].sort_by(f64::total_cmp);
-    Ok(times[2])
-}
-
-fn uniform(stream: &Stream, len: usize) -> Result<Buffer<f32>> {
-    let mut x = Buffer::uninitialized(stream, len)?;
-    random::uniform(stream, &mut Generator::new(stream, 1)?, &mut x)?;
-    Ok(x)
-}
-
-/// For work that must move this many bytes.
-fn against_copy(stream: &Stream, bytes: usize, mut work: impl FnMut() -> cuda_safe::Result<()>) -> Result<Figures> {
-    let (from, mut to) = (uniform(stream, 1 << 26)?, uniform(stream, 1 << 26)?);
-    let mut ours = || device_time(stream, 10, || Ok(work()?));
-    let mut copy = || device_time(stream, 10, || Ok(ops::copy(stream, &from, &mut to)?));
-    Ok(Figures::bandwidths(compare(15, [&mut ours, &mut copy])?, [bytes, 8 << 26]))
-}
 
 fn several_axes(device: &Device) -> Result<Figures> {
     let stream = &device.new_stream()?;
@@ -137,7 +78,7 @@ fn counts(device: &Device) -> Result<Figures> {
         let labels = Buffer::<u32>::from_fn(stream, 1 << 26, |index| data::hash(index, 3).cast::<u32>() % used)?;
         let (mut counts, name) = (Buffer::<i64>::zeros(stream, bins)?, format!("{used}of{bins}"));
         let time = wall_time(stream, || ops::count(stream, Skip, &labels, &mut counts))?;
-        cases.push((name.clone(), against_twin(&name, [time, counts.to_vec(stream)?[0] as f64])?));
+        cases.push((name.clone(), TWINS.compare(&name, [time, counts.to_vec(stream)?[0] as f64])?));
     }
     Ok(Figures::worst(cases))
 }
@@ -166,5 +107,5 @@ fn adamw(device: &Device) -> Result<Figures> {
     })?;
     graph.replay(stream)?;
     let time = wall_time(stream, || (0..10).try_for_each(|_| graph.replay(stream)))? / 10.0;
-    against_twin("adamw", [time, 1.0 - f64::from(weights[0].to_vec(stream)?[0])])
+    TWINS.compare("adamw", [time, 1.0 - f64::from(weights[0].to_vec(stream)?[0])])
 }

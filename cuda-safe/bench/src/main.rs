@@ -20,11 +20,13 @@ mod ops;
 mod products;
 mod raw_batches;
 mod shapes;
+mod sort;
 mod sparse;
 mod targets;
 mod threads;
 mod timing;
 mod transfers;
+mod twins;
 
 use cuda_safe::Device;
 use figures::Figures;
@@ -44,6 +46,7 @@ const TOPICS: &[(&str, &[Row])] = &[
     ("ops", ops::ROWS),
     ("expressions", fused::ROWS),
     ("expressions", control::ROWS),
+    ("sort", sort::ROWS),
     ("dense", linalg::ROWS),
     ("jobs", jobs::ROWS),
     ("fft-graphs", fft::ROWS),

@@ -1,7 +1,10 @@
 //! How things are timed. The two sides take turns, so that clock changes fall on both, and each gives its median.
 
-use crate::Result;
-use cuda_safe::{Pod, Stream};
+use crate::{Figures, Result};
+use cuda_safe::{
+    Buffer, Pod, Stream, ops,
+    random::{self, Generator},
+};
 use std::time::Instant;
 
 /// One side of a comparison: it runs one round, and returns the seconds that it took.
@@ -74,4 +77,18 @@ pub fn random<T: Pod>(len: usize, make: impl Fn(f64, f64) -> T) -> Vec<T> {
         (state >> 11) as f64 / (1u64 << 52) as f64 - 1.0
     };
     (0..len).map(|_| make(next(), next())).collect()
+}
+
+pub fn uniform(stream: &Stream, len: usize) -> Result<Buffer<f32>> {
+    let mut x = Buffer::uninitialized(stream, len)?;
+    random::uniform(stream, &mut Generator::new(stream, 1)?, &mut x)?;
+    Ok(x)
+}
+
+/// For work that must move this many bytes.
+pub fn against_copy(stream: &Stream, bytes: usize, mut work: impl FnMut() -> cuda_safe::Result<()>) -> Result<Figures> {
+    let (from, mut to) = (uniform(stream, 1 << 26)?, uniform(stream, 1 << 26)?);
+    let mut ours = || device_time(stream, 10, || Ok(work()?));
+    let mut copy = || device_time(stream, 10, || Ok(ops::copy(stream, &from, &mut to)?));
+    Ok(Figures::bandwidths(compare(15, [&mut ours, &mut copy])?, [bytes, 8 << 26]))
 }

@@ -1,4 +1,4 @@
-"""The twins of the `simulate` example, with kernels in CUDA C, and of other benchmarks of control flow.
+"""The twins of the `simulate` example, and of the benchmarks of control flow and sorting.
 
 Usage: `simulate.py JOB...`. Each prints its name, its time in milliseconds, and a figure of its result.
 """
@@ -32,6 +32,25 @@ def hashes(n: int, salt: int) -> Array:
 
 def unit(n: int, salt: int) -> Array:
     return (hashes(n, salt) >> cp.uint64(40)).astype(cp.float32) * cp.float32(2**-24)
+
+
+def normal(n: int) -> Array:
+    """Nearly so: the sum of three uniform numbers."""
+    return unit(n, 7) + unit(n, 8) + unit(n, 9) - cp.float32(1.5)
+
+
+def captured(work: Callable[[], R]) -> tuple[Any, R]:
+    """A graph of PyTorch's work, which has run once before."""
+    import torch
+
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        work()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph):
+        result = work()
+    return graph, result
 
 
 def timed(name: str, job: Callable[[], R], remark: Callable[[R], object], steps: int = 1) -> R:
@@ -105,6 +124,84 @@ def ode() -> None:
     kernel = raw("int n, double3* out, int* steps", TABLEAU + body)
     out, steps = cp.empty((n, 3)), cp.empty(n, cp.int32)
     timed("ode", lambda: launch(kernel, n, n, out, steps), lambda _: steps.mean())
+
+
+def particles() -> None:
+    bits = 7
+    n, edge = 1 << 3 * bits, 1 << bits
+    site = ((cp.arange(n) * 1234567) >> (cp.arange(3)[:, None] * bits)) & (edge - 1)
+    position = (site.astype(cp.float32) + unit(3 * n, 2).reshape(3, n) * 0.2) * 1.08
+    side = int(edge * 1.08 / 2.5) + 3
+    kernel = raw(
+        "int side, const float3* p, const int* cell, const int* ends, const long long* order, float3* out",
+        """float3 own = p[i], f = {0, 0, 0};
+        for (int run = 0; run < 9; run++) {
+            int middle = cell[i] + ((run / 3 - 1) * side + run % 3 - 1) * side;
+            for (int j = middle < 2 ? 0 : ends[middle - 2], end = ends[middle + 1]; j < end; j++) {
+                float dx = own.x - p[j].x, dy = own.y - p[j].y, dz = own.z - p[j].z, r2 = dx * dx + dy * dy + dz * dz;
+                if (r2 >= 6.25f || j == i) continue;
+                float inverse = 1 / r2, sixth = inverse * inverse * inverse, w = inverse * sixth * (48 * sixth - 24);
+                f.x += w * dx, f.y += w * dy, f.z += w * dz;
+            }
+        }
+        out[order[i]] = f;""",
+    )
+
+    def forces() -> Array:
+        x, y, z = (position / 2.5).astype(cp.int32) + 1
+        cell = (z * side + y) * side + x
+        order, out = cp.argsort(cell), cp.empty((n, 3), cp.float32)
+        ends = cp.cumsum(cp.bincount(cell, minlength=side**3), dtype=cp.int32)
+        launch(kernel, n, side, cp.ascontiguousarray(position.T[order]), cell[order], ends, order, out)
+        return out
+
+    timed("particles", forces, lambda out: out[1, 0])
+
+
+def groupby() -> None:
+    n = 1 << 26
+    keys = mix(hashes(n, 4) & cp.uint64((1 << 20) - 1), cp.uint64(5))
+    amounts = (hashes(n, 6) & cp.uint64(1023)).astype(cp.float32)
+
+    def greatest() -> tuple[Array, Array]:
+        rows = cp.flatnonzero(amounts >= 512)
+        names, labels = cp.unique(keys[rows], return_inverse=True)
+        sums = cp.bincount(labels, amounts[rows])
+        best = cp.argsort(sums)[:-101:-1]
+        return names[best].get(), sums[best].get()
+
+    timed("groupby", greatest, lambda pair: pair[1][0])
+
+
+def sort() -> None:
+    n = 1 << 26
+    keys, values = hashes(n, 3).astype(cp.uint32), unit(n, 3) - 0.25
+    timed("sort", lambda: cp.sort(keys), lambda found: found[n // 3])
+    timed("argsort", lambda: cp.argsort(values), lambda order: order[n // 3])
+    timed("median", lambda: cp.median(values), lambda found: found)
+
+
+def rows() -> None:
+    """PyTorch's sort and top-k along the rows. Each figure is an element of the last row's result."""
+    import torch
+
+    def matrix(lines: int, length: int) -> torch.Tensor:
+        return torch.from_dlpack(normal(lines * length)).view(lines, length)
+
+    def ten_times(work: Callable[[], R]) -> R:
+        for _ in range(9):
+            work()
+        return work()
+
+    for lines, length in [(1 << 16, 1024), (512, 1 << 17)]:
+        timed(f"{lines}x{length}", partial(ten_times, matrix(lines, length).sort), lambda out: out[0][-1, 9].item(), 10)
+    for lines, length, k in [(1024, 1 << 18, 10), (1, 1 << 26, 100)]:
+        top = partial(matrix(lines, length).topk, k)
+        timed(f"{lines}x{length}", partial(ten_times, top), lambda out: out[0][-1, 9].item(), 10)
+    for lines in [1, 64]:
+        graph, (values, _) = captured(partial(matrix(lines, 128256).topk, 50))
+        last = partial(lambda found, _: found[-1, 9].item(), values)
+        timed(f"{lines}x128256", partial(ten_times, partial(ten_times, graph.replay)), last, 100)
 
 
 def count() -> None:
@@ -196,13 +293,7 @@ def adamw() -> None:
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
         optimizer.step()
 
-    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    side.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(side):
-        update()
-    torch.cuda.synchronize()
-    with torch.cuda.graph(graph):
-        update()
+    graph, _ = captured(update)
     timed("adamw", lambda: [graph.replay() for _ in range(10)], lambda _: 1 - weights[0][0, 0].item(), 10)
 
 

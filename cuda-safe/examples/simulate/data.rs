@@ -1,8 +1,8 @@
 //! Data that comes from a hash, so that the twins can make the same.
 
-use cuda_safe::expr::Value;
+use cuda_safe::expr::{Integer, Value};
 
-pub fn hash(index: Value<'_, i64>, salt: u64) -> Value<'_, u64> {
+pub fn hash<I: Integer>(index: Value<'_, I>, salt: u64) -> Value<'_, u64> {
     let x = index.cast::<u64>() + (salt << 40);
     let x = (x ^ (x >> 31)) * 0xd6e8_feb8_6659_fd93;
     let x = (x ^ (x >> 29)) * 0x9e37_79b9_7f4a_7c15;

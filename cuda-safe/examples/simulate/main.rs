@@ -1,4 +1,4 @@
-//! Simulations whose kernels loop, branch and scatter, with no `unsafe`. Each has a twin whose kernel is CUDA C:
+//! Simulations and data jobs that loop, branch, scatter and sort, with no `unsafe`. Each has a twin in CuPy and CUDA C:
 //! `bench/twins/simulate.py`.
 //!
 //! Usage: `simulate [JOB...] [small]`. With no job named, all run. Each prints its name, its median time in
@@ -9,8 +9,10 @@
 mod bfs;
 mod data;
 mod fluid;
+mod groupby;
 mod mandelbrot;
 mod ode;
+mod particles;
 
 use cuda_safe::{Device, Error, Result, Stream};
 use std::{env, time::Instant};
@@ -18,8 +20,14 @@ use std::{env, time::Instant};
 /// It takes whether to be small, and gives its time and its figure.
 type Job = fn(&Stream, bool) -> Result<(f64, f64)>;
 
-const JOBS: &[(&str, Job)] =
-    &[("mandelbrot", mandelbrot::run), ("ode", ode::run), ("bfs", bfs::run), ("fluid", fluid::run)];
+const JOBS: &[(&str, Job)] = &[
+    ("mandelbrot", mandelbrot::run),
+    ("ode", ode::run),
+    ("bfs", bfs::run),
+    ("fluid", fluid::run),
+    ("particles", particles::run),
+    ("groupby", groupby::run),
+];
 
 /// The median time of three runs after a first, in milliseconds, and the last result.
 fn timed<R>(stream: &Stream, mut job: impl FnMut() -> Result<R>) -> Result<(f64, R)> {

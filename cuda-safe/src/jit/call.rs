@@ -1,4 +1,4 @@
-//! What every fused call runs through. It makes no heap allocation once the thread has seen its key.
+//! What every fused call runs through. With up to 20 views, it does not use the heap once the thread has seen its key.
 
 use super::{
     program::{FusedProgram, Kernels, lowered},

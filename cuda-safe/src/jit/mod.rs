@@ -7,14 +7,18 @@
 //! | have the key verified and lowered | `program` | for a new key |
 //! | compile | `cache` | for a new source |
 //!
+//! `template` launches the kernels that need no closure, such as those of a sort, through the same cache.
+//!
 //! A program is made from the key alone, so one that is found again cannot be stale.
 
 mod cache;
 mod call;
 mod program;
 mod scratch;
+mod template;
 mod watch;
 
 pub use call::FusedCall;
 pub(crate) use scratch::Scratch;
+pub(crate) use template::Template;
 pub use watch::{compilations, compile_ahead, with_sources};

@@ -25,13 +25,16 @@
 //!
 //! [`map`], [`map_lines`], [`for_each`], [`reduce`] and [`scan`] make one kernel of a formula of your own: see [`expr`](crate::expr).
 //! [`gather`] and [`scatter`] pick at indices that are on the device. Where those repeat, a scatter is not deterministic.
+//! [`sort`], [`top_k`], [`quantiles`], [`filter`], [`unique`] and [`reduce_by_key`] order, select and group.
 
 #[cfg(feature = "ops")]
 pub(crate) mod closures;
 #[cfg(feature = "ops")]
-mod index;
+pub(crate) mod index;
 #[cfg(feature = "ops")]
 mod precompiled;
+#[cfg(feature = "ops")]
+pub(crate) mod sorting;
 
 pub use crate::copy::{copy, fill};
 #[cfg(feature = "ops")]
@@ -40,4 +43,5 @@ pub use {
     closures::*,
     index::*,
     precompiled::*,
+    sorting::{Order::*, *},
 };

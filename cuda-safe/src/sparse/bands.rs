@@ -30,7 +30,7 @@ pub fn of<I: SparseIndex>(stream: &Stream, pattern: &Pattern<I>) -> Result<Vec<B
         let entries = start..all.min(start + BAND_ENTRIES);
         let (first, len) = (start as i64, entries.len() as i64);
         let ends = ops::map_new(stream, (Grid([2]), Table(&pattern.offsets)), |([end], offsets)| {
-            row_of(offsets, pattern.shape[0], end * (len - 1) + first)
+            row_of(offsets, end * (len - 1) + first)
         })?;
         let ends = ends.to_vec(stream)?;
         // A dense operand's part stays aligned to 16 bytes.

@@ -5,7 +5,7 @@ use super::{
     descriptors::Operation,
     element::{SparseElement, SparseIndex},
     entries::{Entries, Parts},
-    pattern::rows_of_entries,
+    pattern::{rows_of_entries, search},
     spgemm_bands as banded,
 };
 use crate::{
@@ -68,7 +68,7 @@ pub fn add<'a, T: SparseElement, I: SparseIndex>(
                 (Buffer::<I>::uninitialized(stream, own.nnz())?, Buffer::<T>::uninitialized(stream, own.nnz())?);
             let inputs = (&rows, columns, own.values(), factor.view(), Index::<1>, other.pattern.tables());
             ops::map(stream, inputs, (&mut places, &mut values), |(row, column, value, factor, [entry], tables)| {
-                let [others, _] = other.pattern.search(tables, [row.cast(), column.cast::<i64>() + tie]);
+                let [others, _] = search(tables, [row.cast(), column.cast::<i64>() + tie]);
                 ((entry + others).cast::<I>(), factor * value)
             })?;
             ops::scatter(stream, Skip, 0, &rows, &places, &mut merged.rows)?;

@@ -5,15 +5,15 @@ use super::{
     element::{SparseElement, SparseIndex},
     entries::no_entries,
     host,
-    pattern::{Pattern, Place, index_at, partition_point, row_of},
+    pattern::{Pattern, Place, index_at, row_of, search},
 };
 use crate::{
     AsView, AsViewMut, Buffer, Matrix, Result, Stream, ViewMut,
     error::{During, ensure},
+    expr,
     ops::{self, Index, Sum, Table},
     view::Shape,
 };
-use cuda_safe_compiler::trace::Literal;
 
 impl<T: SparseElement, I: SparseIndex> Csr<T, I> {
     /// The elements of a dense matrix that are not 0. It waits for the stream.
@@ -51,10 +51,10 @@ impl<T: SparseElement, I: SparseIndex> Csr<T, I> {
                 (Buffer::<I>::uninitialized(stream, entries)?, Buffer::<T>::uninitialized(stream, entries)?);
             let inputs = (Index::<1>, Table(&offsets), Table(&counts), Table(dense));
             ops::map(stream, inputs, (&mut columns, &mut values), |([entry], offsets, counts, dense)| {
-                let row = row_of(offsets, rows, entry);
-                let (earlier, all) = (entry - index_at(offsets, row), [row.literal(0), row.constant(cols as i64)]);
+                let row = row_of(offsets, entry);
+                let (earlier, all) = (entry - index_at(offsets, row), (0, counts.shape()[1]));
                 let column =
-                    partition_point(all, cols, |column| counts.clamped([row, column]).cast::<i64>().le(earlier));
+                    expr::partition_point(all, |column| counts.clamped([row, column]).cast::<i64>().le(earlier));
                 (column.cast::<I>(), dense.clamped([row, column]))
             })?;
             Ok((Pattern { shape, offsets, columns }, values))
@@ -115,7 +115,7 @@ impl<T: SparseElement, I: SparseIndex> CsrRef<'_, T, I> {
         let pattern = &self.stored.pattern;
         ops::map(stream, (Index::<N>, pattern.tables(), Table(self.values())), out, |(index, tables, values)| {
             let place = self.operation.orient(place(index));
-            let [entry, end] = pattern.search(tables, place);
+            let [entry, end] = search(tables, place);
             let is_stored = entry.lt(end) & index_at(tables.1, entry).eq(place[1]);
             is_stored.select::<T>(values.get_or([entry], T::ZERO), T::ZERO)
         })

@@ -3,16 +3,17 @@
 use super::{
     element::{SparseElement, SparseIndex},
     host,
-    pattern::{self, Pattern, Place, index_at, partition_point},
+    pattern::{self, Pattern, index_at},
 };
 use crate::{
     Buffer, Result, Stream,
     error::refusal,
-    expr::Stored,
-    ops::{self, Any, Clamp, Index, Skip, Sum, Table},
+    expr::{self, Stored},
+    ops::{
+        self, Any, Ascending, Clamp, Index, Skip, Sum, Table,
+        sorting::sorter::{Moves, Sorter},
+    },
 };
-use cuda_safe_compiler::trace::Literal;
-use std::mem;
 
 /// A pattern, and a value for each of its entries.
 pub type Parts<T, I> = (Pattern<I>, Buffer<T>);
@@ -33,22 +34,23 @@ fn gathered<X: Stored, I: SparseIndex>(stream: &Stream, from: &Buffer<X>, order:
     Ok(ops::gather_new(stream, Clamp, 0, from, order)?.0.into_buffer())
 }
 
-/// Sorts `order` by `keys[order]`, which are below `end`. It is a stable radix sort, with a pass for each bit.
-fn sort_by_key<I: SparseIndex>(stream: &Stream, keys: &Buffer<I>, end: usize, order: &mut Buffer<I>) -> Result<()> {
-    let (len, mut keys) = (order.len(), gathered(stream, keys, order)?);
-    let new = || Buffer::<I>::uninitialized(stream, len);
-    let (mut ones, mut places) = (new()?, new()?);
-    for bit in 0..usize::BITS - (end - 1).leading_zeros() {
-        ops::scan(stream, Sum, 0, &keys, &mut ones, |key| (key >> bit) & I::ONE)?;
-        ops::map(stream, (&keys, &ones, ones.at(len - 1)?, Index::<1>), &mut places, |(key, ones, all, [entry])| {
-            ((key >> bit) & I::ONE).eq(I::ZERO).select::<I>(entry.cast::<I>() - ones, ones - all + I::of(len - 1))
-        })?;
-        for moved in [&mut keys, &mut *order] {
-            ops::scatter(stream, Skip, 0, &*moved, &places, &mut ones)?;
-            mem::swap(moved, &mut ones);
-        }
-    }
-    Ok(())
+/// The order that sorts `keys`, which are below `end`. Among equal ones it keeps an `earlier` order.
+fn order_by<I: SparseIndex>(
+    stream: &Stream,
+    keys: &Buffer<I>,
+    end: usize,
+    earlier: Option<&Buffer<I>>,
+) -> Result<Buffer<I>> {
+    let moved = earlier.map(|order| gathered(stream, keys, order)).transpose()?;
+    let mut order = Buffer::uninitialized(stream, keys.len())?;
+    let moves = Moves {
+        keys: moved.as_ref().unwrap_or(keys).as_view().into_row(),
+        payloads: earlier.map(|order| order.as_view().into_row()),
+        sorted_keys: None,
+        sorted_payloads: Some(order.as_view_mut().into_row()),
+    };
+    let sorter = Sorter { operation: "sort", stream, order: Ascending };
+    sorter.sort_by_bits(moves, usize::BITS - (end - 1).leading_zeros()).map(|()| order)
 }
 
 impl<T: SparseElement, I: SparseIndex> Entries<T, I> {
@@ -82,11 +84,8 @@ impl<T: SparseElement, I: SparseIndex> Entries<T, I> {
         if values.is_empty() {
             return Ok(self);
         }
-        let mut order = Buffer::<I>::from_fn(stream, values.len(), |entry| entry.cast())?;
-        if by_column_too {
-            sort_by_key(stream, columns, shape[1], &mut order)?;
-        }
-        sort_by_key(stream, rows, shape[0], &mut order)?;
+        let by_column = by_column_too.then(|| order_by(stream, columns, shape[1], None)).transpose()?;
+        let order = order_by(stream, rows, shape[0], by_column.as_ref())?;
         let (rows, columns) = (gathered(stream, rows, &order)?, gathered(stream, columns, &order)?);
         Ok(Self { shape: *shape, rows, columns, values: gathered(stream, values, &order)? })
     }
@@ -113,8 +112,7 @@ impl<T: SparseElement, I: SparseIndex> Entries<T, I> {
         )?;
         let mut offsets = Buffer::<I>::uninitialized(stream, shape[0] + 1)?;
         ops::map(stream, (Index::<1>, Table(&rows), Table(&places)), &mut offsets, |([row], rows, places)| {
-            let all: [Place<'_>; 2] = [row.literal(0), row.constant(len as i64)];
-            let start = partition_point(all, len, |entry| index_at(rows, entry).lt(row));
+            let start = expr::partition_point((0, rows.shape()[0]), |entry| index_at(rows, entry).lt(row));
             start.eq(0).select::<i64>(start, index_at(places, start - 1) + 1).cast::<I>()
         })?;
         let distinct = host::position(places.at(len - 1)?.to_host(stream)?) + 1;

@@ -5,7 +5,7 @@ use crate::{
     Access, Bool, Buffer, Pod, Result, Scalar, Stream, View,
     copy::row_major_copy,
     error::refusal,
-    expr::{Lookup, Value},
+    expr::{Lookup, Value, partition_point},
     ops::{self, Any, Index, Max, Skip, Table},
 };
 use cuda_safe_compiler::trace::Literal;
@@ -27,26 +27,18 @@ pub fn index_at<'e, I: SparseIndex>(indices: Lookup<'e, I, 1>, place: Place<'e>)
     indices.get_or([place], place.literal::<I>(0)).cast()
 }
 
-/// The first place from `start` to `end` that is not before, or `end`. The two are at most `longest` apart.
-pub fn partition_point<'e>(
-    [start, end]: [Place<'e>; 2],
-    longest: usize,
-    is_before: impl Fn(Place<'e>) -> Value<'e, bool>,
-) -> Place<'e> {
-    // The search is unrolled. Rounding its depth lets matrices of similar sizes share a kernel.
-    let depth = (usize::BITS - longest.leading_zeros()).next_multiple_of(4).min(62);
-    let (mut before, last) = (start - 1, end - 1);
-    for level in (0..depth).rev() {
-        let next = (before + (1i64 << level)).min(last);
-        before = is_before(next).select(next, before);
-    }
-    before + 1
+/// The row that has this entry.
+pub fn row_of<'e, I: SparseIndex>(offsets: Lookup<'e, I, 1>, entry: Place<'e>) -> Place<'e> {
+    partition_point((0, offsets.shape()[0] - 1), |row| index_at(offsets, row + 1).le(entry))
 }
 
-/// The row that has this entry.
-pub fn row_of<'e, I: SparseIndex>(offsets: Lookup<'e, I, 1>, rows: usize, entry: Place<'e>) -> Place<'e> {
-    let all = [entry.literal(0), entry.constant(rows as i64)];
-    partition_point(all, rows, |row| index_at(offsets, row + 1).le(entry))
+/// The first entry of `row` that is not to the left of `column`, or else the row's end; and that end.
+pub fn search<'e, I: SparseIndex>(
+    (offsets, columns): (Lookup<'e, I, 1>, Lookup<'e, I, 1>),
+    [row, column]: [Place<'e>; 2],
+) -> [Place<'e>; 2] {
+    let [start, end] = [row, row + 1].map(|row| index_at(offsets, row));
+    [partition_point(start..end, |entry| index_at(columns, entry).lt(column)), end]
 }
 
 /// A copy that nobody else can write.
@@ -67,24 +59,12 @@ impl<I: SparseIndex> Pattern<I> {
     pub fn tables(&self) -> (Table<&Buffer<I>>, Table<&Buffer<I>>) {
         (Table(&self.offsets), Table(&self.columns))
     }
-
-    /// The first entry of `row` that is not to the left of `column`, or else the row's end; and that end.
-    pub fn search<'e>(
-        &self,
-        (offsets, columns): (Lookup<'e, I, 1>, Lookup<'e, I, 1>),
-        [row, column]: [Place<'e>; 2],
-    ) -> [Place<'e>; 2] {
-        let (own, longest) = ([row, row + 1].map(|row| index_at(offsets, row)), self.shape[1].min(self.columns.len()));
-        [partition_point(own, longest, |entry| index_at(columns, entry).lt(column)), own[1]]
-    }
 }
 
 /// The row of each of the `entries`, for offsets that have been checked.
 pub fn rows_of_entries<I: SparseIndex>(stream: &Stream, offsets: &Buffer<I>, entries: usize) -> Result<Buffer<I>> {
     let mut rows = Buffer::<I>::uninitialized(stream, entries)?;
-    ops::map(stream, (Index::<1>, Table(offsets)), &mut rows, |([entry], table)| {
-        row_of(table, offsets.len() - 1, entry).cast::<I>()
-    })?;
+    ops::map(stream, (Index::<1>, Table(offsets)), &mut rows, |([entry], table)| row_of(table, entry).cast::<I>())?;
     Ok(rows)
 }
 

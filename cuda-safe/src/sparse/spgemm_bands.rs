@@ -6,14 +6,13 @@ use super::{
     element::{SparseElement, SparseIndex},
     entries::{self, Entries, Parts, no_entries},
     host::{self, position},
-    pattern::{Pattern, index_at, partition_point, private_copy, row_of},
+    pattern::{Pattern, index_at, private_copy, row_of},
     spgemm::by_cusparse,
 };
 use crate::{
-    Buffer, Result, Stream,
+    Buffer, Result, Stream, expr,
     ops::{self, Index, Sum, Table},
 };
-use cuda_safe_compiler::trace::Literal;
 use std::ops::Range;
 
 /// The most products that are sorted at once, unless a single row has more. Each takes about 40 bytes.
@@ -82,14 +81,9 @@ impl<T: SparseElement, I: SparseIndex> Multiplication<'_, T, I> {
             (Index::<1>, Table(&ends), a.pattern.tables(), b.pattern.tables(), Table(a.values()), Table(b.values()));
         let outputs = (&mut all.rows, &mut all.columns, &mut all.values);
         ops::map(stream, inputs, outputs, |([product], ends, in_a, in_b, of_a, of_b)| {
-            let everywhere = [product.literal(0), product.constant(a.nnz() as i64)];
-            let left = partition_point(everywhere, a.nnz(), |entry| index_at(ends, entry).le(product));
+            let left = expr::partition_point((0, of_a.shape()[0]), |entry| index_at(ends, entry).le(product));
             let right = index_at(in_b.0, index_at(in_a.1, left) + 1) - index_at(ends, left) + product;
-            (
-                row_of(in_a.0, shape[0], left).cast::<I>(),
-                in_b.1.clamped([right]),
-                of_a.clamped([left]) * of_b.clamped([right]),
-            )
+            (row_of(in_a.0, left).cast::<I>(), in_b.1.clamped([right]), of_a.clamped([left]) * of_b.clamped([right]))
         })?;
         all.sort_and_compress(stream).map(Some)
     }

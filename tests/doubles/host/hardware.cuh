@@ -88,6 +88,15 @@ void atomic_store_bits(u64 address, const Bits<BYTES>& bits) {
 // Each thread decides alone, which takes more of them down the path that checks less.
 static inline bool in_all_lanes(bool holds) { return holds; }
 
+static inline u32 lanes_that_agree(u32 bit) { return __ballot_sync(~0u, bit != 0) ^ (bit ? 0 : ~0u); }
+
+static inline u32 canonical_product(f32 x, f32 sign) { return x != x ? 0x7fffffff : bit_cast<u32>(x * sign + 0.0f); }
+
+template <class T>
+T* dynamic_shared() {
+    return reinterpret_cast<T*>(host::dynamic_cells);
+}
+
 static inline f32 widen(f16 x) {
     const int exponent = x.bits >> 10 & 31, fraction = x.bits & 1023;
     const f32 special = fraction == 0 ? __builtin_inff() : __builtin_nanf("");

@@ -54,7 +54,7 @@ pub fn load(library: &Path) -> Arc<Library> {
 }
 
 type Check = unsafe extern "C" fn(&mut Run<'_>, u64, usize, bool, &mut [u64; 2]) -> bool;
-type Launch = unsafe extern "C" fn(*const c_void, *const u8, u32, u32, Check, &mut Run<'_>) -> bool;
+type Launch = unsafe extern "C" fn(*const c_void, *const u8, u32, u32, u32, Check, &mut Run<'_>) -> bool;
 
 extern "C" fn check(run: &mut Run<'_>, address: u64, bytes: usize, write: bool, ends: &mut [u64; 2]) -> bool {
     let found = run.touch(address, bytes, 1, write).and_then(|()| run.memory.find(address));
@@ -69,7 +69,7 @@ pub unsafe fn work(
     library: Arc<Library>,
     name: &str,
     parameter: *const u8,
-    [blocks, threads]: [u32; 2],
+    [blocks, threads, shared]: [u32; 3],
     global: u64,
 ) -> Work {
     // SAFETY: `ENTRY` in `host/cuda.h` defines both symbols, and the caller vouches for the parameter.
@@ -82,7 +82,7 @@ pub unsafe fn work(
         let _loaded = &library;
         run.touch(global, 1, 1, false)?;
         // SAFETY: the kernel is one of this library's, and the world's lock keeps other launches away.
-        if !unsafe { launch(kernel as _, bytes.as_ptr(), blocks, threads, check, run) } {
+        if !unsafe { launch(kernel as _, bytes.as_ptr(), blocks, threads, shared, check, run) } {
             run.memory.violations.push("a kernel made a bad access, waited in vain, or missed a barrier".into());
         }
         Some(())

@@ -65,6 +65,14 @@ fn running_out_of_memory_is_not_taken_for_missing_kernels() -> Outcome {
     Ok(ops::tanh_in_place(&stream, &mut a)?)
 }
 
+/// What is only ever compiled at run time.
+const SORTS: &str = r#"#include "merge_sort.cuh"
+#include "radix_sort.cuh"
+#include "select.cuh"
+__global__ void merge(MergeSort p) { merge_sort<f64, WideEntry, 256, 9>(p); }
+__global__ void radix(RadixPass p) { count_digits<f32, u32>(p), move_by_digit<f32, u32, true, u32, u64, 256, 4>(p); }
+__global__ void ranks(Groups groups, Select p) { first_of_groups<i8>(groups), select_ranks<bf16>(p); }"#;
+
 fn compile_every_family() -> Outcome {
     let is_cuda_12 = cuda_safe::sys::nvrtc::LIBRARY.load()?.version().is_some_and(|version| version.major == 12);
     let oldest = if is_cuda_12 { "compute_70" } else { "compute_75" };
@@ -81,15 +89,17 @@ fn compile_every_family() -> Outcome {
         (&PRODUCT_TENSOR, "sm_80", "mma.sync"),
         (&PRODUCT_HOPPER, "sm_90a", "wgmma.mma_async"),
     ];
-    for (family, architecture, expected) in ops.into_iter().chain(others) {
-        let mut program = Program::new(family.source);
+    let all =
+        ops.into_iter().chain(others).map(|(family, architecture, expected)| (family.source, architecture, expected));
+    for (source, architecture, expected) in all.chain([(SORTS, oldest, "vote.sync")]) {
+        let (mut program, name) = (Program::new(source), source.lines().next());
         for (name, text) in HEADERS {
             program.header(name, text);
         }
         let compiled =
             program.option("--std=c++17").option(&format!("-arch={architecture}")).compile_ptx(Architecture::sm(75))?;
-        assert_eq!(compiled.log(), "", "{}", family.name);
-        assert!(compiled.ptx().is_some_and(|ptx| ptx.contains(expected)), "{}", family.name);
+        assert_eq!(compiled.log(), "", "{name:?}");
+        assert!(compiled.ptx().is_some_and(|ptx| ptx.contains(expected)), "{name:?}");
     }
     Ok(())
 }

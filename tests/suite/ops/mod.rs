@@ -3,4 +3,5 @@
 mod closures;
 mod index;
 mod precompiled;
+mod sorting;
 mod training;

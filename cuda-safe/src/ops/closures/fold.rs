@@ -2,7 +2,7 @@
 
 use super::{
     axes::Axes,
-    inputs::{Inputs, Shaped, sealed::Token},
+    inputs::{Inputs, Shaped, shape_of},
     outputs::Outputs,
     reductions::{Cumulative, ReduceOp},
     trace::{Kind, trace},
@@ -77,7 +77,7 @@ where
     R: ReduceOp<T, Value<'static, U::Computed>>,
 {
     const OPERATION: &str = "reduce_new";
-    let (kind, shape) = (Kind::along(OPERATION, Skeleton::Reduce, axes)?, Shaped::shape_of(&inputs, Token));
+    let (kind, shape) = (Kind::along(OPERATION, Skeleton::Reduce, axes)?, shape_of(&inputs));
     let kept = || (0..N).filter(|&axis| M == N || !kind.along.has(axis));
     let count = kept().count();
     ensure!(
@@ -164,7 +164,7 @@ pub fn scan_new<T: ValueType, const N: usize, R: Cumulative + ReduceOp<T, Value<
     function: impl for<'e> Closure<A::In<'e>, Value<'e, T>>,
 ) -> Result<Array<T::Stored, N>> {
     let kind = Kind::along("scan_new", Skeleton::Scan, axis)?;
-    let mut out = Array::row_major(kind.operation, stream, Shaped::shape_of(&inputs, Token), false)?;
+    let mut out = Array::row_major(kind.operation, stream, shape_of(&inputs), false)?;
     trace::<A, Value<'static, T>, _, _, _>(kind, stream, inputs, &mut out, function, |k, recorder| {
         Some(reduction.reducer(k, recorder))
     })?;

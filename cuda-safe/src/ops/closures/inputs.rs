@@ -72,6 +72,10 @@ pub trait Shaped<Form, const N: usize> {
     fn shape_of(inputs: &Self, _: sealed::Token) -> [usize; N];
 }
 
+pub(crate) fn shape_of<Form, const N: usize>(inputs: &impl Shaped<Form, N>) -> [usize; N] {
+    Shaped::shape_of(inputs, Token)
+}
+
 pub(crate) mod sealed {
     use std::marker::PhantomData;
 

@@ -1,7 +1,7 @@
 //! Elementwise kernels that are written as closures.
 
 use super::{
-    inputs::{Inputs, Shaped, sealed::Token},
+    inputs::{Inputs, Shaped, shape_of},
     outputs::Accepts,
     trace::{Kind, trace},
 };
@@ -179,7 +179,7 @@ pub(crate) fn map_new_as<T: ValueType, const N: usize, A: Values, Form>(
     inputs: impl Inputs<Form, Values = A> + Shaped<Form, N>,
     function: impl for<'e> Closure<A::In<'e>, Value<'e, T>>,
 ) -> Result<Array<T::Stored, N>> {
-    let mut out = Array::row_major(kind.operation, stream, Shaped::shape_of(&inputs, Token), false)?;
+    let mut out = Array::row_major(kind.operation, stream, shape_of(&inputs), false)?;
     trace::<A, Value<'static, T>, _, _, _>(kind, stream, inputs, &mut out, function, |_, _| None)?;
     Ok(out)
 }

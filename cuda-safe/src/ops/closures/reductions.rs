@@ -62,8 +62,8 @@ impl<R: Single> Known for R {}
 #[derive(Clone, Copy)]
 #[doc(alias = "associative_scan", alias = "monoid")]
 pub struct Custom<S, F> {
-    identity: S,
-    merge: F,
+    pub(crate) identity: S,
+    pub(crate) merge: F,
 }
 
 impl<S: Identity, F: for<'e> Merge<<S::Values as Values>::In<'e>>> Custom<S, F> {

@@ -1,6 +1,9 @@
 //! The kernels of gathers and scatters, in which each element of a call picks one of another view.
 
-use super::policy::{IndexStatus, Policy, sealed::Rule};
+use super::{
+    policy::{Policy, sealed::Rule},
+    status::{Complaint, IndexStatus},
+};
 use crate::{
     Result, Stream, View, ViewMut,
     copy::fill_as,
@@ -147,7 +150,7 @@ impl<'a, T: Stored, I: Integer, const N: usize, const K: usize> Picks<'a, T, I, 
         if self.rule != Rule::Report {
             return Ok(None);
         }
-        let mut status = IndexStatus::new(self.operation, stream, &self.own_shape, size)?;
+        let mut status = IndexStatus::new(self.operation, stream, &self.own_shape, Complaint::Index(size))?;
         if let (true, &[len @ (1..)]) = (self.indices.is_empty(), &self.own_shape[..]) {
             // The slices that the indices pick are empty, so the call itself will not look at them.
             let indices = self.indices.part((Layout { shape: [len], strides: [self.indices.strides()[self.axis]] }, 0));
@@ -181,8 +184,7 @@ impl<'a, T: Stored, I: Integer, const N: usize, const K: usize> Picks<'a, T, I, 
             let first = recorder.target::<u64, 1>(call.view(Role::Target, status.first.values.as_view()));
             let is_inside = recorder.push(Node::new(Op::IsInside, Type::Bool, [place, 0, 0]));
             let position = call.linear(self.indices.shape(), self.positions);
-            // The status has one element, so a good index skips it.
-            first.or_skip([recorder.value::<u32>(is_inside, Type::Bool)]).max((!position).cast::<u64>());
+            IndexStatus::report(first, !recorder.value::<bool>(is_inside, Type::Bool), position);
         }
         place
     }

@@ -1,8 +1,8 @@
 //! What a gather or a scatter does with an index that is out of range.
 
-use crate::{Error, Result, Stream, copy::DeviceStatus, ops::closures::inputs::sealed::Token, view::Shape};
+use super::status::IndexStatus;
+use crate::ops::closures::inputs::sealed::Token;
 use sealed::Rule;
-use smallvec::SmallVec;
 
 /// An index out of range is reported in an [`IndexStatus`]. Meanwhile a gather gives zeros for it, and a scatter skips it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -102,48 +102,5 @@ impl ScatterPolicy for Skip {}
 impl<T> GatherPolicy<T> for Fill<T> {
     fn fill(self, _: Token) -> Option<T> {
         Some(self.0)
-    }
-}
-
-/// Whether a call met an index out of range. It stays on the device until it is asked for, and a graph renews it at each
-/// replay. In a [loop](Stream::repeat_while), it has the first position that was bad in any iteration.
-#[derive(Debug)]
-#[must_use = "an index out of range goes unnoticed unless this is checked"]
-pub struct IndexStatus {
-    /// Of the indices, and of the axis that they index.
-    shape: SmallVec<[usize; 8]>,
-    size: usize,
-    /// The complement of the first bad index's position, or 0.
-    pub(super) first: DeviceStatus<u64>,
-}
-
-impl IndexStatus {
-    pub(super) fn new(operation: &'static str, stream: &Stream, shape: &[usize], size: usize) -> Result<Self> {
-        let lasting = DeviceStatus::outliving_iterations(operation, stream, 1)?;
-        let first = lasting.map_or_else(|| DeviceStatus::new(operation, stream, 1), Ok)?;
-        Ok(Self { shape: shape.into(), size, first })
-    }
-
-    /// Waits for the stream, and returns where among the indices the first bad one is, in row-major order.
-    pub fn first_out_of_range(&self, stream: &Stream) -> Result<Option<usize>> {
-        self.read("IndexStatus::first_out_of_range", stream)
-    }
-
-    /// Waits for the stream.
-    ///
-    /// # Errors
-    /// [`Error::OutOfBounds`], which names the call and the first bad index.
-    pub fn check(&self, stream: &Stream) -> Result<()> {
-        let Some(mut rest) = self.read("IndexStatus::check", stream)? else { return Ok(()) };
-        let mut place = self.shape.clone();
-        place.iter_mut().rev().for_each(|size| (*size, rest) = (rest % *size, rest / *size));
-        let (shape, size) = (Shape(&self.shape), self.size);
-        let detail = format!("the indices are {shape}, and the one at {place:?} is outside 0..{size}");
-        Err(Error::OutOfBounds { operation: self.first.operation, detail })
-    }
-
-    fn read(&self, operation: &'static str, stream: &Stream) -> Result<Option<usize>> {
-        let first = self.first.read(operation, stream)?[0];
-        Ok((first != 0).then_some(!first as usize))
     }
 }

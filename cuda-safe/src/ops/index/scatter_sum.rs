@@ -5,7 +5,8 @@
 
 use super::{
     picks::{Effect, Picks},
-    policy::{IndexStatus, sealed::Rule},
+    policy::sealed::Rule,
+    status::IndexStatus,
 };
 use crate::{
     Array, Number, Result, Stream, View, ViewMut, bf16, c32, c64,

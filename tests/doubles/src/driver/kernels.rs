@@ -118,7 +118,7 @@ exports! {
             return Err(CUresult::CUDA_ERROR_INVALID_CLUSTER_SIZE);
         }
         if let Some(library) = world.driver.host_code.get(&world.driver.functions[&(function as usize)].0) {
-            let work = host_code::work(library.clone(), &name, (*parameters).cast(), [gx, bx], global);
+            let work = host_code::work(library.clone(), &name, (*parameters).cast(), [gx, bx, shared], global);
             return world.enqueue_as("cuLaunchKernel", stream, work);
         }
         if let Some(variant) = name.strip_prefix("copy_") {

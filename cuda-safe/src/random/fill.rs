@@ -1,104 +1,20 @@
-//! Seeded random numbers, in arrays and inside [fused kernels](crate::ops::map).
-//!
-//! ```no_run
-//! use cuda_safe::{Device, Matrix, ops::{self, Grid, InPlace, Mean}, random::{self, Generator}};
-//!
-//! let stream = Device::new(0)?.new_stream()?;
-//! let mut generator = Generator::new(&stream, 42)?;
-//! let mut x = Matrix::<f32>::zeros(&stream, 128, 256)?;
-//!
-//! random::normal(&stream, &mut generator, &mut x)?;
-//! // Dropout.
-//! ops::map(&stream, (InPlace, &mut generator), &mut x, |(x, r)| r.uniform::<f32>().lt(0.1).select(0.0, x / 0.9))?;
-//! // A billion points, of which none is stored.
-//! let pi: f64 = ops::reduce_to_host(&stream, Mean, (Grid([1 << 30]), &mut generator), |(_, r)| {
-//!     r.uniform::<f64>().hypot(r.uniform::<f64>()).lt(1.0).select(4.0, 0.0)
-//! })?;
-//! # Ok::<(), cuda_safe::Error>(())
-//! ```
-//!
-//! The bits are those of Philox4x32-10, with the seed as its key. They depend on the seed and the element's position
-//! alone: not on the layout, the device or the number of threads. They are not for cryptography.
+//! Fills arrays from a distribution.
 
+use super::generator::Generator;
 use crate::{
-    AsViewMut, Float, Result, Scalar, Stream, ViewMut,
-    copy::fill_as,
+    AsViewMut, Float, Result, Stream,
     element::{Type, type_of},
-    error::{During, ensure},
+    error::ensure,
     expr::{Integer, Real, Stored},
-    jit::FusedCall,
-    ops::{
-        InPlace, Inputs,
-        closures::{inputs::sealed::Token, map_as, trace::Kind},
-    },
+    ops::closures::{map_as, trace::Kind},
 };
-use cuda_safe_compiler::{ir::Role, trace};
+use cuda_safe_compiler::trace;
 use std::{
     fmt::Debug,
     ops::{Bound, RangeBounds},
 };
 
-#[doc(inline)]
-pub use cuda_safe_compiler::trace::Random;
-
-/// A seed, and a position in its sequence.
-///
-/// A call numbers its elements from the position on, in row-major order, and moves the position past them, up to a
-/// multiple of 4. The position is on the device, so each replay of a [`Graph`](crate::Graph) draws new numbers. Make the
-/// generator before the capture, or each replay starts it afresh.
-#[derive(Debug)]
-pub struct Generator {
-    seed: u64,
-    /// The position over 4.
-    group: Scalar<u64>,
-}
-
-impl Generator {
-    /// At position 0.
-    pub fn new(stream: &Stream, seed: u64) -> Result<Self> {
-        Ok(Self { seed, group: Scalar::row_major("Generator::new", stream, [], true)? })
-    }
-
-    /// The seed.
-    pub fn seed(&self) -> u64 {
-        self.seed
-    }
-
-    /// Waits for the stream, and returns the position. With the seed, it is all that a checkpoint needs.
-    pub fn position(&self, stream: &Stream) -> Result<u64> {
-        self.group.to_host(stream).map(|group| group.wrapping_mul(4)).on_behalf_of("Generator::position")
-    }
-
-    /// Moves to a position. It does not wait.
-    ///
-    /// # Errors
-    /// If that is not a multiple of 4.
-    pub fn set_position(&mut self, stream: &Stream, position: u64) -> Result<()> {
-        const OPERATION: &str = "Generator::set_position";
-        ensure!(position.is_multiple_of(4), Argument, OPERATION, "the position {position} is not a multiple of 4");
-        fill_as(OPERATION, stream, position / 4, self.group.as_view_mut())
-    }
-}
-
-impl<Old> Inputs<Generator, Old> for &mut Generator {
-    type Values = Random<'static>;
-
-    fn bind<'a>(&'a mut self, call: &mut FusedCall<'a>) -> Random<'a> {
-        let (first, position) = (call.load(Role::Repeated, self.group.as_view()), call.position().cast::<u64>());
-        call.recorder.random(self.seed, first, position)
-    }
-
-    fn after(&self, stream: &Stream, len: usize, _: Token) -> Result<()> {
-        if len == 0 {
-            return Ok(());
-        }
-        // The generator is borrowed mutably, so nothing else has a view of its position.
-        let group = ViewMut(self.group.as_view());
-        map_as(Kind::map("Generator"), stream, InPlace, group, |group| group + len.div_ceil(4) as u64)
-    }
-}
-
-/// Fills `out` with numbers in [0, 1), as [`Random::uniform`] gives them. Halves get as many bits as
+/// Fills `out` with numbers in [0, 1), as [`Random::uniform`](super::Random::uniform) gives them. Halves get as many bits as
 /// they hold, so that none is rounded up to 1.
 ///
 /// ```no_run
@@ -131,7 +47,7 @@ pub fn uniform<T: Float + Stored<Computed: Real>, const N: usize>(
     })
 }
 
-/// Fills `out` from the standard normal distribution, as [`Random::normal`] does.
+/// Fills `out` from the standard normal distribution, as [`Random::normal`](super::Random::normal) does.
 ///
 /// ```no_run
 /// # use cuda_safe::*;
@@ -156,7 +72,7 @@ pub fn normal<T: Float + Stored<Computed: Real>, const N: usize>(
     map_as(Kind::map("random::normal"), stream, generator, out.as_view_mut(), |random| random.normal())
 }
 
-/// Fills `out` with integers from a range such as `1..=6`, `0..n` or `..`, as [`Random::between`] does.
+/// Fills `out` with integers from a range such as `1..=6`, `0..n` or `..`, as [`Random::between`](super::Random::between) does.
 ///
 /// ```no_run
 /// # use cuda_safe::*;

@@ -1,0 +1,4 @@
+//! Random numbers.
+
+mod choose;
+mod fill;
