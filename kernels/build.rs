@@ -20,6 +20,7 @@ const HOPPER: &str = "product_hopper";
 const FAMILIES: &[(bool, u32, &[&str])] = &[
     (cfg!(feature = "blas"), OLDEST, &["product_plain", "product_small", "factor", "norm", "blas", HOPPER]),
     (cfg!(feature = "blas"), 80, &["product_thin", "product_tensor"]),
+    (cfg!(feature = "cublas"), OLDEST, &["dots"]),
     (cfg!(feature = "linalg"), OLDEST, &["linalg_small", "linalg"]),
     (cfg!(feature = "ops"), OLDEST, &["math", "arithmetic", "convert", "unary", "softmax", "reduce"]),
     (true, OLDEST, &["copy"]),

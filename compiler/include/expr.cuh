@@ -29,7 +29,7 @@ __device__ __forceinline__ f32 widen(Fp8<M, LARGEST> x) {
         return widen(f16{u16(x.bits << 8)});
     } else {
 #ifdef CONVERTS_FP8
-        return widen(half_of_e4m3(x.bits));
+        return widen(f16{u16(halves_of_e4m3(x.bits))});
 #else
         const int code = x.bits & 0x7f;
         return bit_cast<f32>((code <= LARGEST ? bit_cast<u32>(x.magnitude(code)) : 0x7fc00000) | u32(x.bits >> 7) << 31);
@@ -308,6 +308,7 @@ INLINE T signum(T x) {
     CALLED R name(R a, R b) { return ::name(a, b); }
 
 MEDIUM(sqrt, sqrt) MEDIUM(rsqrt, rsqrt) MEDIUM(exp, exp) MEDIUM(exp2, exp2)
+SHORT(exp2_flushed, quick_exp2)
 SHORT(ceil, ceil) SHORT(floor, floor) SHORT(round, round) SHORT(round_ties_even, rint) SHORT(trunc, trunc)
 LONG_IN_F64(ln, log) LONG_IN_F64(tanh, tanh) LONG_IN_F64(erf, erf)
 LONG_IN_F64(sigmoid, sigmoid) LONG_IN_F64(swish, swish)

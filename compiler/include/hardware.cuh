@@ -30,14 +30,34 @@ __device__ __forceinline__ Bits<BYTES> load_bits(const void* source) {
     }
 }
 
-// For a computed address, of memory that nothing writes while the kernel runs.
+// A dependent launch starts while its inputs are still being written, so they are not constant.
+template <class T>
+__device__ __forceinline__ T look_up_as(u64 address) {
+#ifdef DEPENDENT_LAUNCH
+    return *static_cast<const T*>(__cvta_global_to_generic(address));
+#else
+    return __ldg(reinterpret_cast<const T*>(address));
+#endif
+}
+
+// For a computed address, of memory that nothing writes while the kernel uses it.
 template <int BYTES>
 __device__ __forceinline__ Bits<BYTES> look_up_bits(u64 address) {
-    if constexpr (BYTES == 16) return bit_cast<Bits<16>>(__ldg(reinterpret_cast<const uint4*>(address)));
-    else if constexpr (BYTES == 8) return bit_cast<Bits<8>>(__ldg(reinterpret_cast<const u64*>(address)));
-    else if constexpr (BYTES == 4) return {{__ldg(reinterpret_cast<const u32*>(address))}};
-    else if constexpr (BYTES == 2) return {{__ldg(reinterpret_cast<const u16*>(address))}};
-    else return {{__ldg(reinterpret_cast<const u8*>(address))}};
+    if constexpr (BYTES == 16) return bit_cast<Bits<16>>(look_up_as<uint4>(address));
+    else if constexpr (BYTES == 8) return bit_cast<Bits<8>>(look_up_as<u64>(address));
+    else if constexpr (BYTES == 4) return {{look_up_as<u32>(address)}};
+    else if constexpr (BYTES == 2) return {{look_up_as<u16>(address)}};
+    else return {{look_up_as<u8>(address)}};
+}
+
+// From sm_90 on, lets the next dependent launch start.
+__device__ __forceinline__ void admit_next_kernel() {
+    asm volatile("griddepcontrol.launch_dependents;");
+}
+
+// In a dependent launch, each thread does this before it reads or writes global memory.
+__device__ __forceinline__ void await_last_kernel() {
+    asm volatile("griddepcontrol.wait;" ::: "memory");
 }
 
 // Left to assign a wide value, the compiler often splits it into a store for each element.
@@ -174,8 +194,72 @@ __device__ __forceinline__ u32 canonical_product(f32 x, f32 sign) {
 // The shared memory whose size the launch gives.
 template <class T>
 __device__ __forceinline__ T* dynamic_shared() {
-    extern __shared__ uint4 dynamic_cells[];
+    extern __shared__ __align__(1024) uint4 dynamic_cells[];
     return reinterpret_cast<T*>(dynamic_cells);
+}
+
+template <int BYTES>
+__device__ __forceinline__ void store_shared_bits(void* target, const Bits<BYTES>& bits) {
+    if constexpr (BYTES == 16) *static_cast<uint4*>(target) = bit_cast<uint4>(bits);
+    else if constexpr (BYTES == 8) *static_cast<uint2*>(target) = bit_cast<uint2>(bits);
+    else *static_cast<Bits<BYTES>*>(target) = bits;
+}
+
+// A barrier for the first N threads of the block.
+template <int N>
+__device__ __forceinline__ void meet() {
+    asm volatile("bar.sync 1, %0;" ::"n"(N) : "memory");
+}
+
+// `look_up_bits` with no branch. It is volatile, or it could be moved out of a branch that has made the check.
+template <int BYTES>
+__device__ __forceinline__ Bits<BYTES> look_up_bits_or_zeros(u64 address, bool is_inside) {
+    u32 words[4] = {};
+#define LOAD(type)                                                                                     \
+    asm volatile("{ .reg .pred inside; setp.ne.u32 inside, %5, 0; @inside ld.global." type ", [%4]; }" \
+        : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3]) : "l"(address), "r"(u32(is_inside)))
+    if constexpr (BYTES == 16) LOAD("v4.u32 {%0, %1, %2, %3}");
+    else if constexpr (BYTES == 8) LOAD("v2.u32 {%0, %1}");
+    else if constexpr (BYTES == 4) LOAD("u32 %0");
+    else if constexpr (BYTES == 2) LOAD("u16 %0");
+    else LOAD("u8 %0");
+#undef LOAD
+    Bits<BYTES> bits;
+    memcpy(&bits, words, BYTES);
+    return bits;
+}
+
+// The assembler sees that these two undo each other, as it does not with shifts.
+__device__ __forceinline__ void split_word(u32 word, u16& low, u16& high) {
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(low), "=h"(high) : "r"(word));
+}
+
+__device__ __forceinline__ u32 join_word(u16 low, u16 high) {
+    u32 word;
+    asm("mov.b32 %0, {%1, %2};" : "=r"(word) : "h"(low), "h"(high));
+    return word;
+}
+
+// Keeps the compiler from splitting a word into bytes, which it would not put together again for free.
+__device__ __forceinline__ u32 as_one_word(u32 word) {
+    asm("" : "+r"(word));
+    return word;
+}
+
+// x & mask ^ other. With two constants, the compiler would make two instructions of it.
+__device__ __forceinline__ u32 masked_xor(u32 x, u32 mask, u32 other) {
+    asm("lop3.b32 %0, %0, %1, %2, 0x6a;" : "+r"(x) : "r"(mask), "r"(other));
+    return x;
+}
+
+// The greater, or NaN if either is.
+__device__ __forceinline__ f32 quick_maximum(f32 a, f32 b) {
+#if __CUDA_ARCH__ >= 800
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+#else
+    return a > b || a != a ? a : b;
+#endif
 }
 #endif
 
@@ -183,10 +267,10 @@ __device__ __forceinline__ T* dynamic_shared() {
 #if __CUDA_ARCH__ >= 900 || (__CUDA_ARCH__ == 890 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ > 1200)
 #define CONVERTS_FP8
 
-__device__ __forceinline__ f16 half_of_e4m3(u8 code) {
+__device__ __forceinline__ u32 halves_of_e4m3(u16 codes) {
     u32 pair;
-    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(u16(code)));
-    return {u16(pair)};
+    asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(codes));
+    return pair;
 }
 
 // The nearest finite value with M bits of mantissa, or 0x7f for NaN.
@@ -247,6 +331,11 @@ __device__ __forceinline__ f32 quick_sin(f32 angle) {
 
 __device__ __forceinline__ f32 quick_cos(f32 angle) {
     return __cosf(angle);
+}
+
+__device__ __forceinline__ f32 quick_exp2(f32 x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
 }
 
 __device__ __forceinline__ f32 quick_log2(f32 x) {

@@ -12,6 +12,7 @@ macro_rules! skeletons {
 pub fn headers() -> Vec<(String, String)> {
     let skeletons = skeletons!(
         "bins",
+        "bulk",
         "complex",
         "expr",
         "filter",
@@ -22,6 +23,7 @@ pub fn headers() -> Vec<(String, String)> {
         "list",
         "map",
         "merge_sort",
+        "mma",
         "number",
         "order",
         "places",
@@ -30,6 +32,7 @@ pub fn headers() -> Vec<(String, String)> {
         "reducers",
         "scan",
         "select",
+        "tile",
         "types",
         "warps"
     );

@@ -18,6 +18,7 @@
 //! | slice | some nodes, with all that they need |
 //! | key | the operands' layouts and the nodes. It holds no address and no host number, which are kernel parameters |
 //! | skeleton | a C++ template in `include/` that shares elements among threads: a map, a reduction, a scan or a filter |
+//! | tile | in a tile kernel, what a value stands for: elements that the threads of a block hold together |
 //! | iteration space | the axes of a call, sorted and merged |
 //! | line | the elements along the axis of a reduction or a scan |
 //! | vector load | one access of up to 16 bytes to neighbouring elements |
@@ -41,11 +42,12 @@
 //!
 //! 1. No text of the user's reaches the C++ compiler. The source is made of this crate's tables and of numbers.
 //! 2. Every operation has a defined result: integers wrap, division by 0 has a value, and casts saturate.
-//! 3. A kernel writes only its own element of each output, or a target. No other operand overlaps either.
-//! 4. Memory at computed indices is reached only through a place. A check may be hoisted, but is never dropped.
+//! 3. A kernel writes only its own element or tile of each output, or a target. No other operand overlaps either.
+//! 4. Memory at computed indices is reached only through a place, or a window of a table. A check may be hoisted, but is never dropped.
 //! 5. A value is used only inside the scope that made it, and a local starts as zeros.
 //! 6. Every loop has a bound, and no closure can wait for another thread, so every kernel ends.
-//! 7. Barriers are the skeletons' own, and stand outside all scopes.
+//! 7. Barriers are the compiler's own. They stand outside all scopes, or in a tile kernel, whose loops and branches are
+//!    the same for the whole block.
 //! 8. An effect runs once for each element. The elements that pad a block start no loop and reach no target.
 
 #![forbid(unsafe_code)]

@@ -25,7 +25,7 @@ fn lowered(
     let element = recorder.value(recorder.push(Node::new(Op::Operand, Type::F32, [1, 0, 0])), Type::F32);
     recorder.push(Node::new(op, Type::F32, [recorder.id(function(element)), Reducer::Sum as u16, 0]));
     lower(
-        Gpu { multiprocessors: 132, parameter_bytes: 4096 },
+        Gpu { multiprocessors: 132, parameter_bytes: 4096, shared_bytes: 227 << 10, instructions: Default::default() },
         &Key { layouts, items: Vec::new(), nodes: recorder.nodes().to_vec() },
     )
 }

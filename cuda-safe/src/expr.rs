@@ -43,7 +43,7 @@
 
 #[doc(inline)]
 pub use cuda_safe_compiler::trace::{
-    Arithmetic, AtomicNumber, Bitwise, Bounds, Closure, Const, Fractional, Identity, Indices, Integer, IntoValue,
-    Local, Lookup, Merge, Ordered, Place, Real, Results, State, Stored, StoredFrom, Target, Term, Value, ValueType,
-    Values, fold, fold_while, partition_point, repeat,
+    Arithmetic, AtomicNumber, Bitwise, Bounds, Closure, Const, Factor, Fractional, Identity, Indices, Integer,
+    IntoValue, Local, Lookup, Merge, Ordered, Place, Real, Results, State, Stored, StoredFrom, Target, Term, Value,
+    ValueType, Values, fold, fold_while, partition_point, repeat,
 };

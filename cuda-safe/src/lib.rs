@@ -26,8 +26,10 @@
 //! | operations | [`blas`], [`ops`], [`random`], and `fft` and `linalg` with the features of those names |
 //! | sparse matrices, and solvers that loop on the device | the feature `sparse`, and [`Stream::repeat_while`] |
 //! | your own kernels, as closures | [`ops::map`], [`ops::reduce`], [`expr`] |
+//! | your own kernels on shared memory and tensor cores, as closures | [`tile`] |
 //! | your own kernels, in CUDA C | [`Module`], [`Kernel`], [`TensorMap`], [`nvrtc`] |
 //! | profiling | [`Stream::time`], [`nvtx`] |
+//! | attention | the feature `nn` |
 //! | other libraries on the same memory | [`Stream::submit`], [`Stream::raw_access`], [`Buffer::from_raw`], [`sys`], and the feature `dlpack` |
 //! | futures, and many GPUs | the features `async` and `nccl` |
 
@@ -68,6 +70,8 @@ pub mod linalg;
 mod memory;
 #[cfg(feature = "nccl")]
 pub mod nccl;
+#[cfg(feature = "nn")]
+pub mod nn;
 pub mod nvrtc;
 pub mod nvtx;
 pub mod ops;
@@ -78,6 +82,8 @@ mod raw;
 pub mod sparse;
 mod stream;
 mod sync;
+#[cfg(feature = "ops")]
+pub mod tile;
 mod view;
 
 pub use bytemuck::{self, Pod, Zeroable};
@@ -105,7 +111,7 @@ pub use kernel::{
     TensorMap, TensorMapMut, Tile,
 };
 #[cfg(feature = "cublas")]
-pub use library::cublas::raw_gemm::RawGemm;
+pub use library::cublas::{raw_gemm::RawGemm, small_gemv::SmallGemv};
 pub use memory::{Buffer, Exported, PinnedBuffer, PinnedRead, PinnedWrite};
 pub use stream::{Access, Capture, Event, Graph, RawAccess, Stream, Submission};
 pub use view::{

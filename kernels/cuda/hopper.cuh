@@ -1,37 +1,7 @@
-// The instructions of sm_90a that the products use: barriers in shared memory, bulk tensor copies, and wgmma.
+// The copies within a cluster and the forms of wgmma that the products use.
 #pragma once
-#include "number.cuh"
+#include "bulk.cuh"
 #include "product_hopper_parameters.cuh"
-
-// An mbarrier, by its address in shared memory.
-struct Barrier {
-    unsigned address;
-
-    __device__ __forceinline__ void start(unsigned arrivals) const {
-        asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
-    }
-
-    // Arrives, and keeps the phase open until copies have brought this much.
-    __device__ __forceinline__ void expect(unsigned bytes) const {
-        asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
-    }
-
-    // Arrives at the barrier that has this place in one of the cluster's blocks.
-    __device__ __forceinline__ void arrive_in(unsigned block) const {
-        asm volatile("{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %1;\n"
-                     "mbarrier.arrive.shared::cluster.b64 _, [there]; }"
-                     : : "r"(address), "r"(block) : "memory");
-    }
-
-    // Waits for the end of the phase that has this parity. A wait that cannot end is a fault, not a hung GPU.
-    __device__ __forceinline__ void wait(unsigned parity) const {
-        asm volatile("{ .reg .pred go; .reg .u32 tries; mov.u32 tries, 0;\n"
-                     "again: mbarrier.try_wait.parity.shared::cta.b64 go, [%0], %1; @go bra done;\n"
-                     "add.u32 tries, tries, 1; setp.lt.u32 go, tries, 0x10000000; @go bra again; trap;\n"
-                     "done: }"
-                     : : "r"(address), "r"(parity) : "memory");
-    }
-};
 
 __device__ __forceinline__ void synchronize_cluster() {
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
@@ -99,29 +69,4 @@ __device__ __forceinline__ void wgmma_halves(f32 (&sums)[64], u64 a, u64 b, bool
                  : SUMS_64(0)
                  : "l"(a), "l"(b), "r"(int(add))
                  : "memory");
-}
-
-// Keeps the compiler from moving its own uses of the sums past this point.
-template <int N>
-__device__ __forceinline__ void pin(f32 (&sums)[N]) {
-#pragma unroll
-    for (int i = 0; i < N; i++) asm volatile("" : "+f"(sums[i])::"memory");
-}
-
-__device__ __forceinline__ void begin_group() {
-    asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-}
-
-__device__ __forceinline__ void commit_group() {
-    asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
-
-// Ends a group of wgmma, and waits until at most PENDING groups are unfinished.
-template <int PENDING>
-__device__ __forceinline__ void end_group() {
-    asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
-}
-
-__device__ __forceinline__ void finish_groups() {
-    asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
 }

@@ -175,7 +175,7 @@ __device__ __forceinline__ void group_product(const Mapped& mapped) {
 
     // Each branch ends with a barrier, since no block may end while another can still reach into its shared memory.
     if (group == GROUPS) {
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        keep_registers<40>();
         if (threadIdx.x % 128 == 0) {
             for (unsigned index = blockIdx.x / BLOCKS; index < total; index += gridDim.x / BLOCKS) {
                 const auto tile = tiles[index];
@@ -195,7 +195,7 @@ __device__ __forceinline__ void group_product(const Mapped& mapped) {
         __syncwarp();
         synchronize_cluster();
     } else {
-        asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+        take_registers<232>();
         Reader<STAGE_BYTES> reader = {ring, group};
         for (unsigned index = blockIdx.x / BLOCKS; index < total; index += gridDim.x / BLOCKS) {
             f32 sums[WIDTH / 2] = {};

@@ -7,6 +7,7 @@ use cuda_safe::{
         self, ArgMax, Atomic, Broadcast, Checked, Custom, Discard, Grid, InPlace, Index, List, Sum, Table, Variance,
     },
     random::{self, Generator},
+    tile::{self, Instructions, Tiling},
 };
 use cuda_safe_tests::{
     Outcome, assert_refused, double, harness, heap, on_both, on_double, on_gpu_alone, stream, streams,
@@ -326,8 +327,25 @@ fn use_every_skeleton(stream: &Stream) -> Outcome {
     Ok(())
 }
 
+fn use_every_tile_instruction(stream: &Stream) -> Outcome {
+    let (x, mut y) = (Matrix::<bf16>::zeros(stream, 256, 256)?, Matrix::<bf16>::zeros(stream, 256, 64)?);
+    let before = double::calls("nvrtcCompileProgram");
+    for instructions in [Instructions::Wgmma, Instructions::MmaSync, Instructions::Plain] {
+        tile::map(stream, Tiling::new([64, 64]).instructions(instructions), Table(&x), &mut y, |[i, j], x| {
+            expr::fold((0, x.tiles(1, 32)), 0.0, |sum, k| {
+                let scores = x.load([i, j], [64, 32]).matmul(x.load([k, j], [32, 32]).t());
+                let (weights, bytes) = ((scores - scores.max_along(1)).exp(), scores.cast::<i8>());
+                let exact = bytes.matmul(bytes.t()).cumsum(1).cast::<f32>();
+                weights.cast::<bf16>().mma(x.load([k, j], [32, 64]), weights.mma_tf32(scores.t(), sum + exact))
+            })
+        })?;
+    }
+    assert_eq!(double::calls("nvrtcCompileProgram"), before + 3);
+    Ok(())
+}
+
 macro_rules! with_nvrtc {
-    ($($name:ident: $folder:literal, $files:expr, $architecture:literal;)*) => {$(
+    ($($name:ident: $folder:literal, $files:expr, $architecture:literal, $test:ident;)*) => {$(
         #[test]
         #[cfg_attr(not(wheels), ignore = "needs the libraries that .ci/run fetches")]
         fn $name() {
@@ -337,13 +355,15 @@ macro_rules! with_nvrtc {
                 Device::count()?;
                 double::set("architecture", $architecture);
                 double::set("no_host_code", 1);
-                use_every_skeleton(&stream())
+                $test(&stream())
             });
         }
     )*};
 }
 
 with_nvrtc! {
-    nvrtc_13_compiles_every_skeleton: "libraries/nvidia/cu13/lib", ["libnvrtc-builtins.so.13.0", "libnvrtc.so.13"], 90;
-    nvrtc_12_0_compiles_every_skeleton: "cuda-12.0/nvidia/cuda_nvrtc/lib", ["libnvrtc-builtins.so.12.0", "libnvrtc.so.12"], 70;
+    nvrtc_13_compiles_every_skeleton: "libraries/nvidia/cu13/lib", ["libnvrtc-builtins.so.13.0", "libnvrtc.so.13"], 90, use_every_skeleton;
+    nvrtc_12_0_compiles_every_skeleton: "cuda-12.0/nvidia/cuda_nvrtc/lib", ["libnvrtc-builtins.so.12.0", "libnvrtc.so.12"], 70, use_every_skeleton;
+    nvrtc_13_compiles_tiles: "libraries/nvidia/cu13/lib", ["libnvrtc-builtins.so.13.0", "libnvrtc.so.13"], 90, use_every_tile_instruction;
+    nvrtc_12_0_compiles_tiles: "cuda-12.0/nvidia/cuda_nvrtc/lib", ["libnvrtc-builtins.so.12.0", "libnvrtc.so.12"], 90, use_every_tile_instruction;
 }

@@ -13,6 +13,10 @@ pub(crate) struct Source {
     /// How many threads a multiprocessor should hold at once. Left to itself, the assembler saves registers by issuing
     /// loads late, or spends them and leaves few threads.
     pub resident_threads: Option<usize>,
+    /// The shared memory that its launch gives it.
+    pub shared_bytes: usize,
+    /// Whether each thread waits for the kernel before this one.
+    pub is_dependent: bool,
     /// Whether it is to serve every layout, and so knows no stride.
     pub is_general: bool,
     /// Of the outer axes that it has parameters for.
@@ -65,6 +69,8 @@ impl Source {
         Self {
             preamble,
             resident_threads: None,
+            shared_bytes: 0,
+            is_dependent: false,
             is_general: false,
             rank: 0,
             binned: None,
@@ -115,6 +121,11 @@ impl Source {
 
     fn style<'a>(&self, expression: &'a Expression) -> Statements<'a> {
         Statements { expression, hoisted: &[], is_near: None, binned: self.binned }
+    }
+
+    /// One node, whose arguments are declared.
+    pub fn statement(&self, expression: &Expression, id: Id) -> String {
+        self.style(expression).of((id, expression.node(id)))
     }
 
     /// The nodes of a slice, in order.

@@ -23,6 +23,7 @@ impl Statements<'_> {
         let bits = u32::from(b) << 16 | u32::from(a);
         let value = match op {
             Op::Store | Op::Reduce => unreachable!("the skeleton takes the results"),
+            _ if op.needs_tiles() => unreachable!("`lower::tile` writes those"),
             Op::Loop => {
                 let outer = |scope| matches!(self.expression.node(scope).op(), Op::Loop | Op::Function);
                 let guard = if self.expression.scopes(id).any(outer) { "" } else { "if (is_live) " };

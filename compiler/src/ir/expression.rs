@@ -3,6 +3,7 @@
 use super::{
     node::{Function, Id, Node, Op},
     object::Object,
+    shapes::TileShape,
 };
 use crate::element::Type;
 
@@ -23,6 +24,8 @@ pub(crate) struct Expression {
     pub(super) contexts: Vec<Context>,
     /// For each operand.
     pub(super) objects: Vec<Option<Object>>,
+    /// For each node of a tile kernel.
+    pub(super) shapes: Vec<TileShape>,
 }
 
 /// Some nodes with all that they need, in order.
@@ -60,6 +63,10 @@ impl Expression {
         self.nodes[usize::from(id)]
     }
 
+    pub fn shape(&self, id: Id) -> &TileShape {
+        &self.shapes[usize::from(id)]
+    }
+
     /// Lowering turns the total of a line into a reduction, and then into the operand that holds its result.
     pub fn replace_total(&mut self, id: Id, node: Node) {
         self.nodes[usize::from(id)] = node;
@@ -76,7 +83,7 @@ impl Expression {
         self.contexts[usize::from(id)].root
     }
 
-    /// Of a `Coordinate`.
+    /// Of a `Coordinate` or a `Window`.
     pub fn axis(&self, id: Id) -> usize {
         self.contexts[usize::from(id)].coordinates - 1
     }

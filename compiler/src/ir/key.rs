@@ -22,6 +22,8 @@ pub enum Skeleton {
     Scan,
     /// Output 0 counts the elements for which its value is true, and the other outputs get those in their order.
     Filter,
+    /// A block has one tile of each output, and each value is a tile.
+    Tile,
 }
 
 impl Skeleton {
@@ -29,6 +31,19 @@ impl Skeleton {
     pub(crate) fn is_elementwise(self) -> bool {
         !matches!(self, Self::Reduce | Self::Filter)
     }
+}
+
+/// The best instructions that the matrix products of a tile kernel may use. A GPU that lacks them takes the next.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Instructions {
+    /// Ordinary arithmetic, on any GPU.
+    Plain,
+    /// The tensor cores' `mma.sync`, from sm_80.
+    MmaSync,
+    /// `wgmma`, with bulk copies that run ahead of it, on sm_90.
+    #[default]
+    Wgmma,
 }
 
 /// The axes that a call works along.
@@ -59,7 +74,7 @@ impl Header {
 
     pub fn decode(word: u64) -> Self {
         use Skeleton::*;
-        let skeleton = [Map, MapLines, Reduce, Scan, Filter][usize::from(word as u8)];
+        let skeleton = [Map, MapLines, Reduce, Scan, Filter, Tile][usize::from(word as u8)];
         Self { skeleton, along: Along((word >> 8) as u16), device: word as usize >> 24 }
     }
 }
@@ -80,6 +95,8 @@ pub enum Role {
     Repeated,
     /// The call's shape, with strides that give each element a number.
     Linear,
+    /// The shape of a tile kernel's tile. Its tag's number is that of some [`Instructions`].
+    Tile,
     /// The index along one axis. This role and those below have no layout behind their tag.
     Index,
     /// The place in row-major order.
@@ -116,6 +133,9 @@ pub struct Tag {
 }
 
 impl Tag {
+    /// Beside the instructions in the number of a tile, it says that later tiles take longer.
+    pub const UNEVEN: usize = 4;
+
     #[inline(always)]
     pub fn encode(&self) -> u64 {
         let Self { role, of, rank, misalignment, number } = *self;
@@ -126,7 +146,8 @@ impl Tag {
         use Role::*;
         let [role, of, rank, misalignment, ..] = word.to_le_bytes();
         let roles = [
-            Output, PerLine, Table, Target, Input, Repeated, Linear, Index, Position, Discarded, InputList, OutputList,
+            Output, PerLine, Table, Target, Input, Repeated, Linear, Tile, Index, Position, Discarded, InputList,
+            OutputList,
         ];
         let role = roles[usize::from(role)];
         let (rank, number) = (rank.into(), (word >> 32) as usize);

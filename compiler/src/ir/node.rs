@@ -54,6 +54,29 @@ codes! {
         /// `a` is component `b` of the function's result.
         Return = ("", 1, 0),
 
+        /// This group is for tile kernels. The first is the block's index along axis `a` of the grid.
+        Block = ("", 0, 0),
+        /// A shape with no axes; and shape `a` with a further axis of size `b`.
+        NoAxes = ("", 0, 0), Axis = ("", 1, 0),
+        /// Table `a`, narrowed along its next axis to `c` indices from `b` on; and the tile of one that has all its axes.
+        Window = ("", 2, 0), LoadTile = ("", 1, 0),
+        /// Each element's row-major position in shape `a`.
+        Iota = ("", 1, 0),
+        /// Tile `a` in shape `b`.
+        Reshape = ("", 2, 0), Broadcast = ("", 2, 0),
+        /// Tile `a` with the axes `b` and `c` exchanged; and with its last two exchanged.
+        SwapAxes = ("", 1, 0), Transpose = ("", 1, 0),
+        /// Part `c` of tile `a`, which is cut into `b / 16` parts along axis `b % 16`.
+        Part = ("", 1, 0),
+        /// The fields of `b` bits in each element of tile `a`.
+        Unpack = ("", 1, 0),
+        /// Reducer `b` of tile `a` along axis `c`; and its inclusive scan.
+        Total = ("", 1, 0), Running = ("", 1, 0),
+        /// Tile `a` at the indices `b` along axis `c`.
+        Pick = ("", 2, 0),
+        /// The matrix product of `a` and `b`, plus `c`; and that with the factors cut to TF32.
+        Mma = ("", 3, 0), MmaTf32 = ("", 3, 0),
+
         Cast = ("cast", 1, 1), Reinterpret = ("reinterpret", 1, 0), Join = ("join", 2, 0), Select = ("select", 3, 1),
         RandomBits = ("random_bits", 3, 12), RandomNormal = ("random_normal", 3, 20),
         Add = ("add", 2, 1), Sub = ("sub", 2, 1), Mul = ("mul", 2, 1), Div = ("div", 2, 8), Rem = ("rem", 2, 16),
@@ -66,7 +89,8 @@ codes! {
         Ceil = ("ceil", 1, 1), Floor = ("floor", 1, 1), Round = ("round", 1, 3), Trunc = ("trunc", 1, 1),
         RoundTiesEven = ("round_ties_even", 1, 1),
         Sqrt = ("sqrt", 1, 8), Rsqrt = ("rsqrt", 1, 4), Cbrt = ("cbrt", 1, 16), Hypot = ("hypot", 2, 16),
-        Exp = ("exp", 1, 10), Exp2 = ("exp2", 1, 6), ExpM1 = ("exp_m1", 1, 16), Pow = ("pow", 2, 16),
+        Exp = ("exp", 1, 10), Exp2 = ("exp2", 1, 6), Exp2Flushed = ("exp2_flushed", 1, 2),
+        ExpM1 = ("exp_m1", 1, 16), Pow = ("pow", 2, 16),
         Ln = ("ln", 1, 24), Ln1p = ("ln_1p", 1, 16), Log2 = ("log2", 1, 16), Log10 = ("log10", 1, 16),
         Sin = ("sin", 1, 18), Cos = ("cos", 1, 18), Tan = ("tan", 1, 16),
         Asin = ("asin", 1, 16), Acos = ("acos", 1, 16), Atan = ("atan", 1, 16), Atan2 = ("atan2", 2, 16),
@@ -89,6 +113,10 @@ impl Op {
     pub fn writes(self) -> bool {
         use Op::*;
         matches!(self, Write | Swap | AtomicAdd | AtomicMin | AtomicMax | CompareExchange)
+    }
+
+    pub fn needs_tiles(self) -> bool {
+        (Self::Block as u8..=Self::MmaTf32 as u8).contains(&(self as u8))
     }
 
     pub fn accesses(self) -> bool {
@@ -188,7 +216,7 @@ impl Node {
         self.fields()[2].into()
     }
 
-    /// Of a `Line` or a `Reduce`.
+    /// Of a `Line`, a `Reduce`, a `Total` or a `Running`.
     pub fn reducer(self) -> Reducer {
         Reducer::from_code(self.fields()[1] as u8)
     }

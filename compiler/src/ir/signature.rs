@@ -19,6 +19,15 @@ fn is_part(part: Type, whole: Type) -> bool {
     matches!((part, whole), (F32, C32) | (F64, C64))
 }
 
+fn sum_of_products(factor: Type) -> Option<Type> {
+    match factor {
+        Type::F16 | Type::Bf16 | Type::E4m3 | Type::E5m2 | F32 => Some(F32),
+        Type::I8 | Type::U8 => Some(Type::I32),
+        F64 => Some(F64),
+        _ => None,
+    }
+}
+
 /// Whether an operation can give `of` from arguments of these types. The type of a place is that of its element.
 pub(super) fn fits(op: Op, of: Type, from: &[Type]) -> bool {
     use Op::*;
@@ -26,6 +35,16 @@ pub(super) fn fits(op: Op, of: Type, from: &[Type]) -> bool {
     match op {
         Operand | Number | Object | Local | Argument | Else | End | Function | Cast => true,
         Line | Store | Reduce | Return | Load | Write => is_closed,
+        NoAxes | Axis => true,
+        Block => of == Type::I64,
+        Iota => of == Type::I32,
+        LoadTile | SwapAxes | Transpose | Part | Total | Running => is_closed,
+        Reshape | Broadcast => from[0] == of,
+        Window => from == [of, Type::I64],
+        Pick => from[0] == of && from[1].is_integer(),
+        Unpack => of == Type::I32 && from[0].is_integer(),
+        Mma => from[0] == from[1] && from[2] == of && sum_of_products(from[0]) == Some(of),
+        MmaTf32 => is_closed && of == F32,
         Literal => is_ordered(of) || of == Bool,
         Coordinate => from[0] == of && from[1].is_integer(),
         Size => of == Type::I64,
@@ -58,6 +77,7 @@ pub(super) fn fits(op: Op, of: Type, from: &[Type]) -> bool {
         MulAdd | Copysign | Ceil | Floor | Round | Trunc | RoundTiesEven | Rsqrt | Cbrt | Hypot | Exp2 | ExpM1
         | Ln1p | Log2 | Log10 | Sin | Cos | Tan | Asin | Acos | Atan | Atan2 | Tanh | Asinh | Acosh | Atanh | Erf
         | Erfc | Sigmoid | Swish => is_closed && of.is_real(),
+        Exp2Flushed => is_closed && of == Type::F32,
     }
 }
 

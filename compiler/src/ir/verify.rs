@@ -6,6 +6,7 @@
 //! | types | each operation is one that `expr.cuh` defines for all arguments |
 //! | places | memory is reached only in a declared view, as declared, and with a checked index on every axis |
 //! | uniformity | all threads of a block meet at each barrier, and an effect runs once |
+//! | shapes | the tiles of an operation fit together, and a loop or a branch is the same for the whole block |
 //! | limits | the kernel compiles and launches |
 
 use super::{
@@ -13,6 +14,7 @@ use super::{
     key::{Role, Skeleton},
     node::{Function, Id, MAX_NODES, MAX_NUMBERS, Node, Op, Policy, Reducer},
     object::Object,
+    shapes::{self, TileShape},
     signature,
 };
 use crate::{
@@ -33,6 +35,8 @@ pub(crate) struct Declared {
     /// Whether it changes along a line.
     pub varies: bool,
     pub object: Option<Object>,
+    /// In a tile kernel, the shape in which the closure sees it.
+    pub tile: Option<TileShape>,
 }
 
 struct Verifier<'a> {
@@ -55,7 +59,7 @@ fn malformed(id: Id) -> Refusal {
 pub(crate) fn verify(skeleton: Skeleton, declared: &[Declared], runs: bool, words: &[u64]) -> Result<Expression> {
     ensure!(words.len() <= MAX_NODES, TooLarge, "the expression has more than {MAX_NODES} steps");
     let objects = declared.iter().map(|each| each.object.clone()).collect();
-    let passed = Expression { nodes: Vec::new(), contexts: Vec::new(), objects };
+    let passed = Expression { nodes: Vec::new(), contexts: Vec::new(), objects, shapes: Vec::new() };
     let mut verifier = Verifier { skeleton, declared, passed, open: Vec::new(), ended: Vec::new() };
     let count = |ops: &[Op]| words.iter().filter(|&&word| ops.iter().any(|&op| op as u8 == word as u8)).count();
     let is_closed = count(&[Op::Loop, Op::If, Op::Function]) == count(&[Op::End]);
@@ -63,6 +67,10 @@ pub(crate) fn verify(skeleton: Skeleton, declared: &[Declared], runs: bool, word
     (0..).zip(words).try_for_each(|(id, &word)| verifier.take(id, Node(word)))?;
     verifier.check_results()?;
     verifier.check_used(runs)?;
+    if skeleton == Skeleton::Tile {
+        verifier.passed.shapes =
+            shapes::infer(&verifier.passed, &Vec::from_iter(declared.iter().map(|each| each.tile.clone())))?;
+    }
     Ok(verifier.passed)
 }
 
@@ -85,6 +93,11 @@ impl Verifier<'_> {
             node.op() != Op::Line || self.open.is_empty(),
             Argument,
             "`line_sum` and its like cannot be inside a loop, a branch or a merge, since a whole line must take part"
+        );
+        ensure!(
+            !node.op().needs_tiles() || self.skeleton == Skeleton::Tile,
+            Argument,
+            "`load`, `mma` and the other methods of tiles need a tile kernel, such as that of `tile::map`"
         );
         if !(self.has_fit_arguments(node) && self.has_fit_fields(node) && self.has_fit_scope(node)) {
             return Err(malformed(id));
@@ -113,7 +126,7 @@ impl Verifier<'_> {
 
     /// How many coordinates a place still lacks, or `None` if the node is no place.
     fn lacking(&self, id: Id) -> Option<usize> {
-        matches!(self.passed.node(id).op(), Op::Object | Op::Local | Op::Coordinate).then(|| {
+        matches!(self.passed.node(id).op(), Op::Object | Op::Local | Op::Coordinate | Op::Window).then(|| {
             let local_rank = usize::from(self.passed.node(self.passed.root(id)).fields()[1]);
             let rank = self.passed.reached(id).map_or(local_rank, |(_, object)| object.axes.len());
             rank - self.passed.contexts[usize::from(id)].coordinates
@@ -126,10 +139,15 @@ impl Verifier<'_> {
         let is_value = |id: Id| {
             let op = self.passed.node(id).op();
             self.lacking(id).is_none()
-                && !matches!(op, Store | Reduce | Return | Write | While | If | Else | End | Function)
+                && !matches!(op, Store | Reduce | Return | Write | While | If | Else | End | Function | NoAxes | Axis)
         };
         let has_fit_place = || match (op, self.lacking(first), self.passed.reached(first)) {
             (_, None, _) => false,
+            (Window | LoadTile, Some(lacking), Some((_, object))) => {
+                (lacking > 0) == (op == Window) && !object.is_target && self.passed.node(first).op() != Coordinate
+            }
+            (Window | LoadTile, ..) => false,
+            _ if self.passed.node(first).op() == Window => false,
             (Coordinate, Some(lacking), _) => lacking > 0,
             (_, Some(1..), _) => false,
             (IsInside | Load, ..) => true,
@@ -138,7 +156,10 @@ impl Verifier<'_> {
         };
         let types = Vec::from_iter(node.arguments().map(|id| self.passed.node(id).of()));
         (!takes_place(op) || has_fit_place())
-            && node.arguments().skip(takes_place(op).into()).all(is_value)
+            && node.arguments().enumerate().skip(takes_place(op).into()).all(|(index, id)| match (op, index) {
+                (Axis | Iota, 0) | (Reshape | Broadcast, 1) => matches!(self.passed.node(id).op(), NoAxes | Axis),
+                _ => is_value(id),
+            })
             && signature::fits(op, node.of(), &types)
     }
 
@@ -162,12 +183,17 @@ impl Verifier<'_> {
             Op::Store if skeleton == Skeleton::Filter => output.is_some_and(|output| {
                 c > 0 || of == Type::Bool && output.role == Role::Output && output.of.is_integer()
             }),
-            Op::Store => output.is_some() && matches!(skeleton, Skeleton::Map | Skeleton::MapLines),
+            Op::Store => output.is_some() && matches!(skeleton, Skeleton::Map | Skeleton::MapLines | Skeleton::Tile),
             Op::Reduce => reducer.zip(output).is_some_and(|(reducer, output)| match skeleton {
                 Skeleton::Reduce => !reducer.gives_index() || output.of.is_integer(),
                 Skeleton::Scan => is_cumulative || reducer == Custom,
                 _ => false,
             }),
+            Op::Total | Op::Running => is_cumulative,
+            Op::Block => self
+                .declared
+                .iter()
+                .any(|each| each.role == Role::Tile && each.tile.as_ref().is_some_and(|tile| a < tile.rank())),
             Op::Function => a <= Function::Merge as usize,
             Op::Argument => a <= 1,
             _ => true,
@@ -242,7 +268,7 @@ impl Verifier<'_> {
             };
             ensure!(size > 0, OutOfBounds, "{name} has no elements, so no index can be clamped or wrapped into it");
         }
-        let is_readable = |&k: &usize| !matches!(declared[k].role, Role::PerLine | Role::Discarded);
+        let is_readable = |&k: &usize| !matches!(declared[k].role, Role::PerLine | Role::Discarded | Role::Tile);
         ensure!(
             used.operands(Op::Operand).iter().all(is_readable),
             Argument,
@@ -282,5 +308,5 @@ impl Verifier<'_> {
 
 /// Whether the first argument is a place.
 fn takes_place(op: Op) -> bool {
-    op.accesses() || matches!(op, Op::Coordinate | Op::IsInside)
+    op.accesses() || matches!(op, Op::Coordinate | Op::IsInside | Op::Window | Op::LoadTile)
 }

@@ -1,6 +1,7 @@
 //! What lowering makes of a key: kernels, each with its grid and its parameters.
 
 use crate::{
+    ir::Instructions,
     parameters::schema::Shared,
     plan::{Base, Start, Workspace},
 };
@@ -22,6 +23,9 @@ pub struct Gpu {
     pub multiprocessors: usize,
     /// The most that a kernel's parameters can take.
     pub parameter_bytes: usize,
+    /// The most shared memory that a block can have.
+    pub shared_bytes: usize,
+    pub instructions: Instructions,
 }
 
 #[derive(Default)]
@@ -38,7 +42,27 @@ pub struct Launch {
     pub source: String,
     pub blocks: usize,
     pub threads: usize,
+    pub shared_bytes: usize,
+    /// Whether it waits for the kernel before it by itself, and so may start before that has ended.
+    pub is_dependent: bool,
     pub parameters: Parameters,
+}
+
+/// The line that marks a source that needs `sm_90a`.
+pub const FOR_HOPPER: &str = "#include \"bulk.cuh\"\n";
+
+/// A tensor map that the caller encodes into the parameters. The lists have the contiguous axis first.
+pub struct MappedView {
+    /// The view, whose address is a multiple of 16.
+    pub operand: usize,
+    pub element_bytes: usize,
+    pub sizes: Vec<u64>,
+    /// In bytes.
+    pub strides: Vec<u64>,
+    /// Of what one copy moves.
+    pub box_sizes: Vec<u32>,
+    /// Of the swizzle, which is none for 16.
+    pub swizzle_bytes: usize,
 }
 
 /// A kernel's one parameter, laid out as C++ lays out a struct.
@@ -47,6 +71,8 @@ pub struct Parameters {
     bytes: Vec<u8>,
     /// The declarations of its fields.
     pub(super) fields: Vec<String>,
+    /// The first fields, of 16 words each.
+    pub maps: Vec<MappedView>,
     /// The words that are addresses.
     pub addresses: Vec<(usize, Start)>,
     /// The word at which the host numbers start. They are the last field.
@@ -54,6 +80,11 @@ pub struct Parameters {
 }
 
 impl Parameters {
+    pub(super) fn with_maps(maps: Vec<MappedView>) -> Self {
+        let fields = Vec::from_iter((!maps.is_empty()).then(|| format!("TensorMap maps[{}];", maps.len())));
+        Self { bytes: vec![0; 128 * maps.len()], fields, maps, ..Self::default() }
+    }
+
     /// Appends a field, and returns the word in which it starts.
     pub(super) fn push<T: Shared>(&mut self, value: T) -> usize {
         let start = self.bytes.len().next_multiple_of(align_of::<T>());
@@ -82,7 +113,7 @@ impl Parameters {
 
     /// The struct's size.
     pub(super) fn size(&self) -> usize {
-        self.bytes.len().next_multiple_of(8)
+        self.bytes.len().next_multiple_of(if self.maps.is_empty() { 8 } else { 64 })
     }
 
     /// The struct, with gaps for its addresses and host numbers.

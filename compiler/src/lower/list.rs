@@ -64,7 +64,7 @@ impl Lists {
                 Role::OutputList => skeleton == Skeleton::Map,
                 Role::Table | Role::Target => tag.number == 0,
                 Role::InputList | Role::Position | Role::Discarded => true,
-                Role::Linear | Role::Index | Role::PerLine => false,
+                Role::Linear | Role::Tile | Role::Index | Role::PerLine => false,
             };
             ensure!(
                 fits,

@@ -188,7 +188,14 @@ impl Lowering {
             std::mem::take(&mut parameters.fields).join("\n    "),
             entry_point(&bounds, &source.text),
         );
-        self.program.launches.push(Launch { source: text, blocks, threads, parameters });
+        self.program.launches.push(Launch {
+            source: text,
+            blocks,
+            threads,
+            shared_bytes: source.shared_bytes,
+            is_dependent: source.is_dependent,
+            parameters,
+        });
         Ok(())
     }
 

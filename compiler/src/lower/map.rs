@@ -3,7 +3,7 @@
 use super::{
     bins::Bins,
     lowering::{EXTRA, Lowering, ROOM, SMALL, unrolling, values},
-    tiles::Tiles,
+    map_tiles::Tiles,
 };
 use crate::{
     emit::{Source, emit},

@@ -7,14 +7,15 @@ mod line_map;
 mod list;
 mod lowering;
 mod map;
+mod map_tiles;
 mod operands;
 mod pass;
 mod reduce;
 mod reduction;
 mod request;
 mod scan;
-mod tiles;
+mod tile;
 mod windows;
 
-pub use launch::{Gpu, KERNEL_NAME, Launch, Lowered, Parameters, entry_point};
+pub use launch::{FOR_HOPPER, Gpu, KERNEL_NAME, Launch, Lowered, MappedView, Parameters, entry_point};
 pub use request::lower;

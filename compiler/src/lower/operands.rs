@@ -10,7 +10,7 @@ use crate::{
 use std::iter;
 
 #[derive(Clone)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub shape: Vec<usize>,
     pub strides: Vec<isize>,
 }
@@ -81,7 +81,7 @@ pub(super) fn fit(
             let moving = others().filter(|&axis| own[axis] > 1 && !own.contains(&0));
             moving.for_each(|axis| fitted[axis] = strides[axis] * tag.of.size() as isize);
         }
-        Role::Table | Role::Target | Role::Discarded | Role::InputList | Role::OutputList => {}
+        Role::Table | Role::Target | Role::Tile | Role::Discarded | Role::InputList | Role::OutputList => {}
         Role::PerLine if skeleton != Skeleton::MapLines => {
             return Err(refusal!(Argument, "output {index} is `PerLine`, which only `map_lines` can write"));
         }
@@ -107,6 +107,7 @@ pub(super) fn fit(
                 .for_each(|(&axis, &by)| fitted[axis] = by);
         }
         Role::Output | Role::Input | Role::Linear if own == shape => fitted.clone_from(strides),
+        Role::Output if skeleton == Skeleton::Tile && own.len() == rank => fitted.clone_from(strides),
         Role::Output | Role::PerLine => return Err(mismatch(format!("output {index}"), "")),
         Role::Input if shape.is_empty() => {
             return Err(mismatch(format!("input {number}"), "; a new array takes the shape of the first input"));
@@ -144,6 +145,6 @@ pub(super) fn fit(
         "only a map can follow the axes of a view that it indexes"
     );
     let varies = (0..rank).any(|axis| along.has(axis) && fitted[axis] != 0);
-    let declared = Declared { role: tag.role, of: tag.of, varies, object };
+    let declared = Declared { role: tag.role, of: tag.of, varies, object, tile: None };
     Ok((Operand { role: tag.role, of: tag.of, start, strides: fitted }, declared))
 }

@@ -8,7 +8,7 @@ use super::{
     lowering::Lowering,
     map,
     operands::{described, fit, shape_of},
-    reduce, scan, windows,
+    reduce, scan, tile, windows,
 };
 use crate::{
     ir::{Along, Header, Key, MAX_OPERANDS, Node, Reducer, Skeleton, verify},
@@ -28,7 +28,10 @@ pub fn lower(gpu: Gpu, key: &Key) -> Result<Lowered> {
         return Err(refusal!(OutOfBounds, "there is no axis {axis} in {giver}, which is {}", Shape(shape)));
     }
     let fit = |(index, each)| fit((skeleton, along), (shape, &giver), index, each);
-    let (operands, declared): (Vec<_>, Vec<_>) = described.iter().enumerate().map(fit).collect::<Result<_>>()?;
+    let (operands, mut declared): (Vec<_>, Vec<_>) = described.iter().enumerate().map(fit).collect::<Result<_>>()?;
+    if skeleton == Skeleton::Tile {
+        tile::declare(shape, &described, &mut declared)?;
+    }
     let len = lists.as_ref().map_or(shape.iter().product(), Lists::len);
     // A reduction of no terms still has a kernel, for its identity.
     let runs =
@@ -45,6 +48,7 @@ pub fn lower(gpu: Gpu, key: &Key) -> Result<Lowered> {
     }
     match (skeleton, lists) {
         (Skeleton::Filter, _) => filter::lower(&mut call, &described)?,
+        (Skeleton::Tile, _) => tile::lower(&mut call, &described)?,
         _ if !has_results => {}
         (_, Some(lists)) => list::lower(&mut call, &lists, skeleton)?,
         _ if results.is_empty() && len == 0 => {}

@@ -3,8 +3,8 @@
 
 use super::{
     lowering::{Lowering, Operand, SMALL, unrolling},
+    map_tiles::Tiles,
     reduction::Reduction,
-    tiles::Tiles,
 };
 use crate::{
     emit::emit,

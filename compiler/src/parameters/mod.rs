@@ -6,4 +6,4 @@
 pub mod header;
 pub mod schema;
 
-crate::shared_files!(grid, lines, map, sort);
+crate::shared_files!(bulk, grid, lines, map, sort);

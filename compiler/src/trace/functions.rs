@@ -217,3 +217,9 @@ impl<'e, T: Real> Value<'e, T> {
         bits.unary(Op::Reinterpret)
     }
 }
+
+impl Value<'_, f32> {
+    unary! {
+        "[`exp2`](Self::exp2) in one instruction. A result that would be subnormal is 0." exp2_flushed = Exp2Flushed;
+    }
+}

@@ -32,7 +32,7 @@ pub struct Lookup<'e, T, const N: usize> {
     /// Its `Object` node. The type only brands it.
     pub(super) object: Value<'e, bool>,
     operand: Id,
-    conjugated: bool,
+    pub(super) conjugated: bool,
     element: PhantomData<T>,
 }
 
@@ -53,13 +53,13 @@ impl<'e, T: Stored, const N: usize> Lookup<'e, T, N> {
     /// The element at the nearest index that is inside. The call is refused if the table has none.
     #[inline]
     pub fn clamped<I>(self, index: impl Indices<'e, I, N>) -> Value<'e, T::Computed> {
-        self.load(self.place(index, Policy::Clamp))
+        self.read(self.place(index, Policy::Clamp))
     }
 
     /// The element at the index modulo the shape, so -1 is the last. The call is refused if the table has none.
     #[inline]
     pub fn wrapped<I>(self, index: impl Indices<'e, I, N>) -> Value<'e, T::Computed> {
-        self.load(self.place(index, Policy::Wrap))
+        self.read(self.place(index, Policy::Wrap))
     }
 
     /// The element at the index, or `fill` if that is outside.
@@ -70,7 +70,7 @@ impl<'e, T: Stored, const N: usize> Lookup<'e, T, N> {
         fill: impl IntoValue<'e, T::Computed>,
     ) -> Value<'e, T::Computed> {
         let place = self.place(index, Policy::Skip);
-        Value::<bool>::new(self.object.tape, Op::IsInside, [place, 0, 0]).select(self.load(place), fill)
+        Value::<bool>::new(self.object.tape, Op::IsInside, [place, 0, 0]).select(self.read(place), fill)
     }
 
     #[inline]
@@ -80,7 +80,7 @@ impl<'e, T: Stored, const N: usize> Lookup<'e, T, N> {
     }
 
     #[inline]
-    fn load(self, place: Id) -> Value<'e, T::Computed> {
+    fn read(self, place: Id) -> Value<'e, T::Computed> {
         let tape = self.object.tape;
         let element = tape.node(Op::Load, T::TYPE, [place, 0, 0]);
         Value::converted(tape, tape.conjugated_if(self.conjugated, element, T::TYPE), T::TYPE)

@@ -95,6 +95,11 @@ impl Tape {
         self.push(Node::new(op, of, fields))
     }
 
+    /// Of a node, unless the tape is too long to have it.
+    pub(crate) fn type_of(&self, id: Id) -> Option<Type> {
+        self.nodes.cells().get(usize::from(id)).map(|word| Node(word.get()).of())
+    }
+
     /// That of the next node.
     #[inline]
     pub(crate) fn next_id(&self) -> Id {

@@ -21,6 +21,9 @@ pub(crate) trait Parameter: Typed {
 pub trait Stored: Pod + Parameter + StoredFrom<<Self as Stored>::Computed> {
     /// The type of its values in the closure.
     type Computed: ValueType;
+
+    /// The type of the tiles that are loaded from it: its own, except that [`Bool`] gives `bool`.
+    type Loaded: ValueType;
 }
 
 /// A [`Stored`] type into which a map can write values of `U`: those that it is computed as, or its own. This trait is
@@ -82,7 +85,7 @@ impl ValueType for bool {
 impl Bitwise for bool {}
 
 macro_rules! stored {
-    ($($type:ty as $computed:ty),*) => {$(
+    ($($type:ty as $computed:ty, $loaded:ty),*) => {$(
         impl Parameter for $type {
             #[inline]
             fn words(self) -> [u64; 2] {
@@ -94,6 +97,7 @@ macro_rules! stored {
 
         impl Stored for $type {
             type Computed = $computed;
+            type Loaded = $loaded;
         }
 
         impl StoredFrom<$computed> for $type {}
@@ -102,7 +106,7 @@ macro_rules! stored {
 
 macro_rules! values {
     ($($traits:tt for $($type:ty),+ as $computed:ty;)*) => {$($(
-        stored!($type as $computed);
+        stored!($type as $computed, Self);
         values!(@traits $type, $traits);
 
         impl ValueType for $type {
@@ -116,7 +120,7 @@ macro_rules! values {
     (@traits $type:ty, [$($trait:ident),*]) => { $(impl $trait for $type {})* };
 }
 
-stored!(Bool as bool);
+stored!(Bool as bool, bool);
 
 values! {
     [Arithmetic, Ordered, Bitwise, Integer] for

@@ -10,7 +10,7 @@ use crate::{
 };
 use std::{any::type_name, cell::Cell, fmt, marker::PhantomData};
 
-/// Stands for one element inside the closure of a fused kernel. See the [module](super) for an example.
+/// Stands for one element inside the closure of a fused kernel, or for a tile of them in a tile kernel. See the [module](super) for an example.
 ///
 /// `'e` is that closure. A value cannot leave it, or meet one of another.
 pub struct Value<'e, T> {

@@ -62,6 +62,7 @@ pub(crate) use single;
 
 single!([] (), |'e| ());
 single!([T] Value<'static, T>, |'e| Value<'e, T>);
+single!([A: Values] Option<A>, |'e| Option<A::In<'e>>);
 single!([A: Values, const N: usize] [A; N], |'e| [A::In<'e>; N]);
 
 impl Results for () {

@@ -10,7 +10,7 @@ use cuda_safe::{
     ops::{self, Broadcast, Custom, Discard, InPlace, List, Max, Skip, Sum},
 };
 
-static TWINS: Twins = Twins::new(&["mandelbrot", "ode", "bfs", "fluid", "count", "adamw"]);
+static TWINS: Twins = Twins::new("simulate", &["mandelbrot", "ode", "bfs", "fluid", "count", "adamw"]);
 
 pub const ROWS: &[Row] = &[
     ("job.mandelbrot.cupy", |_| TWINS.job("mandelbrot")),

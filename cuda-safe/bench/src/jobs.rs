@@ -1,7 +1,7 @@
 //! Whole programs against their twins in CuPy and PyTorch. Each side is a process that times itself and checks its result.
 
 use crate::{Figures, Result, Row};
-use std::{env, fs, process::Command, sync::OnceLock};
+use std::{env, path::PathBuf, process::Command};
 
 pub const ROWS: &[Row] = &[
     ("job.dense.cupy", |_| {
@@ -12,8 +12,6 @@ pub const ROWS: &[Row] = &[
     ("job.spectral.cupy", |_| science(&["spectral"], &[("4 spectral", "4 spectral")])),
     ("job.montecarlo.cupy", |_| science(&["monte-carlo"], &[("5 monte carlo", "5 monte carlo")])),
     ("job.chain.fuse", |_| science(&["chain"], &[("7 chain", "7 chain, cupy.fuse")])),
-    ("job.decode.torch", |_| decoder("decode")),
-    ("job.prefill.torch", |_| decoder("prefill")),
 ];
 
 /// What a program prints. It is passed on to the standard error stream too.
@@ -33,8 +31,12 @@ pub fn python(script: &str, arguments: &[&str]) -> Result<String> {
 }
 
 /// Cargo and the bundle both put the examples in a folder beside this program.
+pub fn example_path(name: &str) -> Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name("examples").join(name))
+}
+
 pub fn example(name: &str, arguments: &[&str]) -> Result<String> {
-    output(Command::new(env::current_exe()?.with_file_name("examples").join(name)).args(arguments))
+    output(Command::new(example_path(name)?).args(arguments))
 }
 
 /// The number that follows `label` on the line that holds `part`.
@@ -54,25 +56,4 @@ pub fn science(arguments: &[&str], cases: &[(&'static str, &str)]) -> Result<Fig
         Ok((own, Figures::costs([number(&ours, own, own)? * 1e3, number(&twin, other, other)? * 1e3], "us")))
     };
     Ok(Figures::worst(cases.iter().map(measure).collect::<Result<Vec<_>>>()?))
-}
-
-/// Both rows come from one run of each side.
-fn decoder(phase: &str) -> Result<Figures> {
-    static PRINTED: OnceLock<String> = OnceLock::new();
-    if PRINTED.get().is_none() {
-        let file = env::temp_dir().join(format!("logits-{}", std::process::id()));
-        let path = [file.to_str().ok_or("the temporary folder's name is not text")?];
-        let both =
-            example("decoder", &path).and_then(|ours| Ok(ours + &python(include_str!("../twins/decoder.py"), &path)?));
-        fs::remove_file(&file).ok();
-        PRINTED.set(both?)?;
-    }
-    let text = PRINTED.get().map_or("", String::as_str);
-    for label in ["off by", "after prefill,"] {
-        let (ours, theirs) = (number(text, "logits-", label)?, number(text, "torch bf16", label)?);
-        if ours.is_nan() || ours > 2.0 * theirs {
-            return Err(format!("our logits are off by {ours}, and PyTorch's by {theirs}").into());
-        }
-    }
-    Ok(Figures::costs([number(text, "rust     graph", phase)?, number(text, "torch    graph", phase)?], "us"))
 }

@@ -5,6 +5,7 @@
 //!
 //! A new row needs a line in `targets.tsv`, which gives it its group, and its function in a list below.
 
+mod attention;
 mod backends;
 mod blas;
 mod calls;
@@ -24,6 +25,7 @@ mod sort;
 mod sparse;
 mod targets;
 mod threads;
+mod tiles;
 mod timing;
 mod transfers;
 mod twins;
@@ -47,6 +49,8 @@ const TOPICS: &[(&str, &[Row])] = &[
     ("expressions", fused::ROWS),
     ("expressions", control::ROWS),
     ("sort", sort::ROWS),
+    ("tiles", tiles::ROWS),
+    ("attention", attention::ROWS),
     ("dense", linalg::ROWS),
     ("jobs", jobs::ROWS),
     ("fft-graphs", fft::ROWS),

@@ -3,14 +3,14 @@
 use crate::{
     Figures, Result, Row,
     timing::against_copy,
-    twins::{Twins, data, wall_time},
+    twins::{Twins, data, timed, wall_time},
 };
 use cuda_safe::{
     Buffer, Device, Matrix, Scalar, Stream,
     ops::{self, Ascending, Descending, Order},
 };
 
-static TWINS: Twins = Twins::new(&["sort", "rows", "groupby", "particles"]);
+static TWINS: Twins = Twins::new("simulate", &["sort", "rows", "groupby", "particles"]);
 
 pub const ROWS: &[Row] = &[
     ("sort.u32.cupy", integers),
@@ -39,13 +39,6 @@ fn normal(stream: &Stream, [lines, len]: [usize; 2]) -> Result<Matrix<f32>> {
         let index = line * len as i64 + at;
         data::unit(index, 7) + data::unit(index, 8) + data::unit(index, 9) - 1.5
     })?)
-}
-
-/// The time of one of `calls` in a row, and the last result.
-fn timed<R>(stream: &Stream, calls: u32, mut work: impl FnMut() -> cuda_safe::Result<R>) -> Result<(f64, R)> {
-    let mut result = work()?;
-    let time = wall_time(stream, || (0..calls).try_for_each(|_| work().map(|new| result = new)))?;
-    Ok((time / f64::from(calls), result))
 }
 
 fn integers(device: &Device) -> Result<Figures> {

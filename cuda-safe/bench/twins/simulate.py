@@ -1,4 +1,4 @@
-"""The twins of the `simulate` example, and of the benchmarks of control flow and sorting.
+"""The twins of the `simulate` and `tiles` examples, and of the benchmarks of control flow, sorting and tiles.
 
 Usage: `simulate.py JOB...`. Each prints its name, its time in milliseconds, and a figure of its result.
 """
@@ -51,6 +51,20 @@ def captured(work: Callable[[], R]) -> tuple[Any, R]:
     with torch.cuda.graph(graph):
         result = work()
     return graph, result
+
+
+def ten_times(work: Callable[[], R]) -> R:
+    for _ in range(9):
+        work()
+    return work()
+
+
+def noise(shape: tuple[int, ...], salt: int, deviation: float) -> Any:
+    """A tensor of `bf16`, evenly spread round 0."""
+    import torch
+
+    values = (unit(math.prod(shape), salt) - cp.float32(0.5)) * (cp.float32(deviation) * cp.float32(math.sqrt(12)))
+    return torch.from_dlpack(values).to(torch.bfloat16).view(shape)
 
 
 def timed(name: str, job: Callable[[], R], remark: Callable[[R], object], steps: int = 1) -> R:
@@ -188,11 +202,6 @@ def rows() -> None:
     def matrix(lines: int, length: int) -> torch.Tensor:
         return torch.from_dlpack(normal(lines * length)).view(lines, length)
 
-    def ten_times(work: Callable[[], R]) -> R:
-        for _ in range(9):
-            work()
-        return work()
-
     for lines, length in [(1 << 16, 1024), (512, 1 << 17)]:
         timed(f"{lines}x{length}", partial(ten_times, matrix(lines, length).sort), lambda out: out[0][-1, 9].item(), 10)
     for lines, length, k in [(1024, 1 << 18, 10), (1, 1 << 26, 100)]:
@@ -202,6 +211,68 @@ def rows() -> None:
         graph, (values, _) = captured(partial(matrix(lines, 128256).topk, 50))
         last = partial(lambda found, _: found[-1, 9].item(), values)
         timed(f"{lines}x128256", partial(ten_times, partial(ten_times, graph.replay)), last, 100)
+
+
+def nbody() -> None:
+    n = 65536
+    bodies = unit(4 * n, 1).reshape(4, n).T.copy()
+    kernel = raw(
+        "int n, const float4* bodies, float3* out",
+        """__shared__ float4 tile[256];
+        float4 p = bodies[i];
+        float3 a = {0, 0, 0};
+        for (int start = 0; start < n; start += 256) {
+            tile[threadIdx.x] = bodies[start + threadIdx.x];
+            __syncthreads();
+            for (float4 q : tile) {
+                float dx = q.x - p.x, dy = q.y - p.y, dz = q.z - p.z;
+                float inverse = rsqrtf(dx * dx + dy * dy + dz * dz + 1e-4f), w = q.w * inverse * inverse * inverse;
+                a.x += dx * w, a.y += dy * w, a.z += dz * w;
+            }
+            __syncthreads();
+        }
+        out[i] = a;""",
+    )
+    out = cp.empty((n, 3), cp.float32)
+    timed("nbody", lambda: launch(kernel, n, n, bodies, out), lambda _: out[0, 0])
+
+
+def products() -> None:
+    """PyTorch's products with a gate and with an argmax, as graphs."""
+    import torch
+
+    x, weights = noise((2048, 2048), 1, 1), noise((16384, 2048), 2, 0.02)
+
+    def gated() -> torch.Tensor:
+        gate, values = (x @ weights.T).chunk(2, -1)
+        return torch.nn.functional.silu(gate) * values
+
+    graph, y = captured(gated)
+    timed("gated", partial(ten_times, graph.replay), lambda _: y.abs().double().mean().item(), 10)
+    rows, columns = noise((1 << 16, 128), 3, 1), noise((4096, 128), 4, 1)
+    graph, _ = captured(lambda: (rows @ columns.T).argmax(1))
+    # Rounding to `bf16` makes ties, so the figure is from `f32`.
+    mean = (rows.float() @ columns.float().T).argmax(1).double().mean().item()
+    timed("argmax", partial(ten_times, graph.replay), lambda _: mean, 10)
+
+
+def moe() -> None:
+    import torch
+
+    x, router = noise((4096, 2048), 1, 1), noise((8, 2048), 2, 0.02)
+    up, down = noise((8, 8192, 2048), 3, 0.02), noise((8, 2048, 4096), 4, 0.02)
+
+    def layer() -> torch.Tensor:
+        logits, best = torch.mm(x, router.T, out_dtype=torch.float32).topk(2)
+        experts, order = best.flatten().sort()
+        ends = torch.searchsorted(experts, torch.arange(1, 9, device="cuda"), out_int32=True)
+        gate, rest = torch._grouped_mm(x[order // 2], up.mT, ends).chunk(2, -1)
+        y = torch._grouped_mm(torch.nn.functional.silu(gate) * rest, down.mT, ends)
+        shares = logits.softmax(-1)[..., None].to(torch.bfloat16)
+        return (torch.empty_like(y).index_copy_(0, order, y).view(4096, 2, -1) * shares).sum(1)
+
+    graph, y = captured(layer)
+    timed("moe", partial(ten_times, graph.replay), lambda _: y.abs().double().mean().item(), 10)
 
 
 def count() -> None:

@@ -1,7 +1,7 @@
 //! Breadth-first search of a power-law graph, in which each node looks for a source that has just been reached. The
 //! figure is the sum of the levels.
 
-use crate::{data::unit, timed};
+use crate::{data::unit, jobs::timed};
 use cuda_safe::{
     Buffer, Result, Stream, expr,
     ops::{self, Atomic, Index, Max, Sum, Table},

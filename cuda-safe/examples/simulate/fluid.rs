@@ -1,7 +1,7 @@
 //! A shear wave in a periodic lattice Boltzmann fluid, D2Q9. The time is that of one step, and the figure is what 100
 //! steps leave of the wave.
 
-use crate::timed;
+use crate::jobs::timed;
 use cuda_safe::{
     Array, Result, Stream,
     expr::Value,

@@ -1,7 +1,7 @@
 //! Keeps the rows of a table whose amount is large, sums the amounts of each key, and fetches the 100 greatest sums with
 //! their keys. The figure is the greatest.
 
-use crate::{data::hash, timed};
+use crate::{data::hash, jobs::timed};
 use cuda_safe::{
     Buffer, Result, Scalar, Stream,
     ops::{self, Ascending, Clamp, Descending, Sum},

@@ -1,6 +1,6 @@
 //! The Mandelbrot set: a loop that each pixel leaves in its own time. The figure is the number of all iterations.
 
-use crate::timed;
+use crate::jobs::timed;
 use cuda_safe::{
     Matrix, Result, Stream, expr,
     ops::{self, Index, Sum},

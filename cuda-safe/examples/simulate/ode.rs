@@ -1,7 +1,7 @@
 //! Lorenz's equations for a million values of rho, by Dormand and Prince's adaptive method. The figure is the mean
 //! number of steps.
 
-use crate::timed;
+use crate::jobs::timed;
 use cuda_safe::{
     Buffer, Matrix, Result, Stream,
     expr::{self, Value},

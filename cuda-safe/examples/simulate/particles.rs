@@ -1,7 +1,7 @@
 //! Lennard-Jones forces within a cutoff. The particles are sorted by their cell of a grid, so each looks only at nine
 //! runs of three cells. The figure is a part of the force on one particle.
 
-use crate::{data::unit, timed};
+use crate::{data::unit, jobs::timed};
 use cuda_safe::{
     Buffer, Matrix, Result, Stream,
     expr::{self, Const},

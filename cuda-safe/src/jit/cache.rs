@@ -8,7 +8,7 @@ use crate::{
     nvrtc,
     sync::lock,
 };
-use cuda_safe_compiler::lower::KERNEL_NAME;
+use cuda_safe_compiler::lower::{FOR_HOPPER, KERNEL_NAME};
 use std::{
     collections::{HashMap, VecDeque},
     sync::{
@@ -138,13 +138,16 @@ impl Compiled {
 fn build(operation: &'static str, device: &Device, source: &str) -> Result<nvrtc::Compiled> {
     check_architecture(operation, device)?;
     // Left to itself the compiler would fuse other products in each variant, and layouts would change the bits.
-    compile(device, "fused.cu", source, Some("--fmad=false")).map_err(|error| match error {
-        crate::Error::Cuda { cause, .. } if cause.status::<cuda_sys::nvrtc::nvrtcResult>().is_none() => refusal!(
-            Unsupported,
-            operation,
-            "fused kernels are compiled at run time, which needs NVRTC. {}.\n{cause}",
-            how_to_get_nvrtc(device)
-        ),
-        other => other,
+    let options = ["--fmad=false", "-arch=sm_90a"];
+    compile(device, "fused.cu", source, &options[..1 + usize::from(source.contains(FOR_HOPPER))]).map_err(|error| {
+        match error {
+            crate::Error::Cuda { cause, .. } if cause.status::<cuda_sys::nvrtc::nvrtcResult>().is_none() => refusal!(
+                Unsupported,
+                operation,
+                "fused kernels are compiled at run time, which needs NVRTC. {}.\n{cause}",
+                how_to_get_nvrtc(device)
+            ),
+            other => other,
+        }
     })
 }

@@ -13,7 +13,7 @@ use crate::{
     view::MAX_RANK,
 };
 use cuda_safe_compiler::{
-    ir::{Along, Header, Id, MAX_OPERANDS, Node, Op, Role, Skeleton, Tag},
+    ir::{Along, Header, Id, Instructions, MAX_OPERANDS, Node, Op, Role, Skeleton, Tag},
     trace::Recorder,
 };
 use smallvec::SmallVec;
@@ -25,7 +25,18 @@ impl Scratch {
         recorder.clear();
         operands.clear();
         let accesses = SmallVec::new();
-        FusedCall { recorder, operands, programs, watch, operation, stream, accesses, inputs: 0, refusal: None }
+        FusedCall {
+            recorder,
+            operands,
+            programs,
+            watch,
+            operation,
+            stream,
+            accesses,
+            inputs: 0,
+            is_pure: false,
+            refusal: None,
+        }
     }
 }
 
@@ -40,6 +51,8 @@ pub struct FusedCall<'a> {
     accesses: SmallVec<[Access<'a>; 20]>,
     /// How many of the user's inputs there are so far.
     pub(crate) inputs: usize,
+    /// Whether the closure also runs on elements that are dropped, and so may have no effect.
+    pub(crate) is_pure: bool,
     /// What was wrong with an operand.
     refusal: Option<Box<Error>>,
 }
@@ -135,6 +148,23 @@ impl<'a> FusedCall<'a> {
         (self.describe(tag, 0, [], []), conjugated > 0)
     }
 
+    /// Has the call fail if `bind` adds an operand that needs the call's shape.
+    pub(crate) fn without_shape<R>(&mut self, bind: impl FnOnce(&mut Self) -> R) -> R {
+        let (mut next, bound) = (self.operands.layouts.cells().len(), bind(self));
+        while let Some(tag) = self.operands.layouts.cells().get(next).map(|word| Tag::decode(word.get())) {
+            if !(tag.role == Role::Table || tag.role == Role::Input && tag.rank == 0) {
+                self.refuse(refusal!(
+                    Argument,
+                    self.operation,
+                    "the inputs of `Mapped` can only be `Table`s and device scalars"
+                ));
+                break;
+            }
+            next += 1 + 2 * tag.rank;
+        }
+        bound
+    }
+
     /// Adds an output that is not stored.
     pub(crate) fn discard(&mut self) {
         let tag = Tag { role: Role::Discarded, of: Type::U8, rank: 0, misalignment: 0, number: 0 };
@@ -208,6 +238,21 @@ impl<'a> FusedCall<'a> {
     pub(crate) fn linear<const N: usize>(&mut self, shape: [usize; N], strides: [isize; N]) -> Value<'a, i64> {
         const { assert!(N <= MAX_RANK, "a call has at most eight axes") };
         self.counter(Role::Linear, [N, self.inputs], shape, strides)
+    }
+
+    /// Makes it a call with a block for each tile of this shape, and returns the block's index.
+    pub(crate) fn tiles<const N: usize>(
+        &mut self,
+        tile: [usize; N],
+        instructions: Instructions,
+        is_uneven: bool,
+    ) -> [Value<'a, i64>; N] {
+        const { assert!(N <= MAX_RANK, "a call has at most eight axes") };
+        let number = instructions as usize | if is_uneven { Tag::UNEVEN } else { 0 };
+        let tag = Tag { role: Role::Tile, of: Type::I64, rank: N, misalignment: 0, number };
+        self.describe(tag, 0, tile, [0; N]);
+        let block = |axis: usize| self.recorder.push(Node::new(Op::Block, Type::I64, [axis as Id, 0, 0]));
+        std::array::from_fn(|axis| self.recorder.value(block(axis), Type::I64))
     }
 
     /// Queues the call, and returns the number of its elements.

@@ -137,12 +137,10 @@ pub(crate) fn check_architecture(operation: &'static str, device: &Device) -> Re
 }
 
 /// Compiles a source that includes the crate's headers.
-pub(crate) fn compile(device: &Device, name: &str, source: &str, option: Option<&str>) -> Result<Compiled> {
+pub(crate) fn compile(device: &Device, name: &str, source: &str, options: &[&str]) -> Result<Compiled> {
     let mut program = Program::new(source);
     program.name(name).option("--std=c++17");
-    if let Some(option) = option {
-        program.option(option);
-    }
+    options.iter().for_each(|option| _ = program.option(option));
     for (name, text) in cuda_safe_kernels::HEADERS {
         program.header(name, text);
     }
@@ -180,7 +178,7 @@ fn load(operation: &'static str, device: &Device, family: &Family) -> Result<Mod
             Err(error) => format!("the driver refused the embedded code ({error})"),
         }
     };
-    let compiled = compile(device, family.name, family.source, family.option);
+    let compiled = compile(device, family.name, family.source, family.option.as_slice());
     compiled.and_then(|compiled| Module::from_compiled(device, &compiled)).map_err(|error| {
         // That may pass, so it must not count as the kernels being missing.
         if error.is_out_of_memory() {

@@ -304,6 +304,24 @@ impl Kernel {
         }?)
     }
 
+    /// [`queue`](Self::queue) as a dependent launch.
+    ///
+    /// # Safety
+    /// That of `queue` and of [`launch_dependent`](Self::launch_dependent), whose checks would pass. The grid has blocks.
+    #[cfg(feature = "ops")]
+    pub(crate) unsafe fn queue_dependent(
+        &self,
+        submission: &Submission<'_>,
+        config: &LaunchConfig,
+        parameters: &mut [*mut c_void],
+    ) -> Result<()> {
+        attributes::with_raw(config, true, |raw| {
+            raw.hStream = submission.raw_stream();
+            // SAFETY: by the caller's promises.
+            Ok(unsafe { cuLaunchKernelEx(raw, self.0.raw.0, parameters.as_mut_ptr(), ptr::null_mut()) }?)
+        })
+    }
+
     #[inline]
     fn allow_shared(&self, operation: &'static str, bytes: usize) -> Result<()> {
         if bytes <= self.0.allowed_shared.load(Ordering::Acquire) {

@@ -5,6 +5,7 @@
 
 cuda_safe_compiler::shared_files!(
     blas,
+    dots,
     elementwise,
     fft,
     linalg,

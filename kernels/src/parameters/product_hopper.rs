@@ -1,5 +1,6 @@
 //! For `product_hopper.cu`.
 
+use cuda_safe_compiler::parameters::bulk::TensorMap;
 use super::product::{Matrices, Product};
 
 cuda_safe_compiler::shared! {
@@ -15,12 +16,6 @@ cuda_safe_compiler::shared! {
         const RING_BYTES: usize = 224 << 10;
     }
     structs {
-        /// The driver's `CUtensorMap`.
-        #[repr(align(64))]
-        struct TensorMap {
-            opaque: [u64; 16],
-        }
-
         /// The maps' axes are `k`, the rows, and the matrices. A box is one stage of the rows that one block fetches.
         struct Mapped {
             a: TensorMap,

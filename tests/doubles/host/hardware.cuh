@@ -97,6 +97,28 @@ T* dynamic_shared() {
     return reinterpret_cast<T*>(host::dynamic_cells);
 }
 
+template <int BYTES>
+void store_shared_bits(void* target, const Bits<BYTES>& bits) {
+    if ((unsigned long)target % BYTES != 0) host::fail();
+    memcpy(target, &bits, BYTES);
+}
+
+template <int N>
+void meet() {
+    __syncthreads();
+}
+
+template <int BYTES>
+Bits<BYTES> look_up_bits_or_zeros(u64 address, bool is_inside) {
+    return is_inside ? load_bits<BYTES>(pointer<void>(address)) : Bits<BYTES>();
+}
+
+static inline void split_word(u32 word, u16& low, u16& high) { low = word, high = word >> 16; }
+static inline u32 join_word(u16 low, u16 high) { return low | u32(high) << 16; }
+static inline u32 as_one_word(u32 word) { return word; }
+static inline u32 masked_xor(u32 x, u32 mask, u32 other) { return (x & mask) ^ other; }
+static inline f32 quick_maximum(f32 a, f32 b) { return a > b || a != a ? a : b; }
+
 static inline f32 widen(f16 x) {
     const int exponent = x.bits >> 10 & 31, fraction = x.bits & 1023;
     const f32 special = fraction == 0 ? __builtin_inff() : __builtin_nanf("");
@@ -115,6 +137,9 @@ static inline void round_to(f16& out, f32 x) { round_to(out, f64(x)); }
 static inline void round_to(bf16& out, f32 x) { out = nearest_bf16(x); }
 static inline f32 quick_sin(f32 angle) { return sin(angle); }
 static inline f32 quick_cos(f32 angle) { return cos(angle); }
+static inline void admit_next_kernel() {}
+static inline void await_last_kernel() {}
+static inline f32 quick_exp2(f32 x) { return x < -126 ? 0 : exp2(x); }
 static inline f32 quick_log2(f32 x) { return log2(x); }
 static inline f32 quick_sqrt(f32 x) { return sqrt(x); }
 

@@ -80,6 +80,7 @@ fn compile_every_family() -> Outcome {
         [&ARITHMETIC, &CONVERT, &COPY, &MATH, &REDUCE, &SOFTMAX, &UNARY].map(|family| (family, oldest, "_packed("));
     // Only the assembler checks the inline instructions, and only the tensor cores' families depend on them.
     let others = [
+        (&DOTS, oldest, "ld.global.v4"),
         (&FFT, oldest, ".entry"),
         (&BLAS, oldest, ".entry"),
         (&LINALG, oldest, ".entry"),

@@ -1,4 +1,4 @@
-//! A matrix times a vector, which has a kernel of the layer's own.
+//! A matrix times a vector, which has a kernel of cuda-safe's.
 
 use super::{context, streams};
 use cuda_safe::cublas_sys::{cublasPointerMode_t, cublasSetPointerMode};

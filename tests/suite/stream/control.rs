@@ -116,7 +116,7 @@ fn collatz(runner: Runner) -> Outcome {
         graph.replay(stream)?;
         assert_eq!(
             total.to_host(stream)? as usize,
-            (1..=6).map(|start| steps(start * value)).sum(),
+            (1..=6).map(|start| steps(start * value)).sum::<usize>(),
             "{runner:?}, times {value}"
         );
     }

@@ -1,6 +1,5 @@
 //! A cuBLAS handle, and the stream that its calls are queued on.
 
-use super::vector;
 use crate::{
     driver::{
         CudaStream,
@@ -8,10 +7,10 @@ use crate::{
     },
     error::CublasError,
 };
-use cuda_safe::{Buffer, Device, Error, Kernel, Submission, View, cublas_sys::*};
+use cuda_safe::{Buffer, Device, Error, RawGemm, SmallGemv, Submission, View, cublas_sys::*};
 use std::{
     collections::BTreeMap,
-    ptr,
+    env, ptr,
     sync::{Arc, Mutex, OnceLock, PoisonError, RwLock},
 };
 
@@ -33,8 +32,17 @@ pub(super) struct Handle {
     bound: Mutex<Option<(usize, usize)>>,
     /// The address of its stream's [`Workspace`].
     workspace: OnceLock<usize>,
-    /// `None` if the user wants all products from cuBLAS.
-    vector_kernel: Option<OnceLock<Kernel>>,
+    leaves_all_to_cublas: bool,
+}
+
+const SWITCH: &str = "CUDA_SAFE_LAYER_PRODUCTS";
+
+fn leaves_all_to_cublas() -> Result<bool, Error> {
+    match env::var_os(SWITCH).unwrap_or_default().to_string_lossy().trim().to_ascii_lowercase().as_str() {
+        "" | "auto" => Ok(false),
+        "cublas" => Ok(true),
+        other => Err(Error::other("CudaBlas::new", format!("{SWITCH} is `{other}`, but must be `auto` or `cublas`"))),
+    }
 }
 
 /// What a stream's handles work in outside a capture. A trim frees the stream's own workspace, and someone may have kept
@@ -54,15 +62,15 @@ unsafe impl Sync for Handle {}
 impl CudaBlas {
     /// A handle with cuBLAS's default settings, whose work goes on `stream`.
     ///
-    /// A small `f32` matrix times a vector takes a kernel of this crate.
+    /// A small `f32` matrix times a vector takes a kernel of cuda-safe.
     ///
     /// # Errors
     /// Also if `CUDA_SAFE_LAYER_PRODUCTS` is neither `auto` nor `cublas`, which turns that kernel off.
     pub fn new(stream: Arc<CudaStream>) -> Result<Self, CublasError> {
-        let vector_kernel = vector::is_allowed().map_err(CublasError::of)?.then(OnceLock::new);
+        let leaves_all_to_cublas = leaves_all_to_cublas().map_err(CublasError::of)?;
         let raw = stream.context().enter().and_then(|()| take(stream.inner.device())).map_err(CublasError::of)?;
         let handle =
-            Arc::new(Handle { raw, stream, bound: Mutex::new(None), workspace: OnceLock::new(), vector_kernel });
+            Arc::new(Handle { raw, stream, bound: Mutex::new(None), workspace: OnceLock::new(), leaves_all_to_cublas });
         handle.find_workspace().map_err(CublasError::of)?;
         // SAFETY: these calls only change the handle's settings.
         let reset = |_: &mut Submission<'_>| unsafe {
@@ -124,14 +132,10 @@ impl Handle {
         Ok(())
     }
 
-    /// It is loaded on first use, so this comes before a [`call`](Self::call).
+    /// Its kernel is loaded on first use, so this comes before a [`call`](Self::call).
     #[inline]
-    pub fn vector_kernel(&self) -> Result<Option<&Kernel>, Error> {
-        let Some(place) = &self.vector_kernel else { return Ok(None) };
-        if place.get().is_none() {
-            let _ = place.set(vector::load(self.stream.inner.device())?);
-        }
-        Ok(place.get())
+    pub fn small_gemv<'a>(&self, gemm: &'a RawGemm) -> Result<Option<SmallGemv<'a>>, Error> {
+        if self.leaves_all_to_cublas { Ok(None) } else { gemm.small_gemv(self.stream.inner.device()) }
     }
 
     /// Makes raw calls with the handle, as one submission on its stream.

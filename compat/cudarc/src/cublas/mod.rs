@@ -3,7 +3,6 @@
 mod gemm;
 mod handle;
 pub mod result;
-mod vector;
 
 pub use gemm::{Gemm, GemmConfig, StridedBatchedConfig};
 pub use handle::CudaBlas;

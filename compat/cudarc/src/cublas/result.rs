@@ -2,15 +2,15 @@
 
 pub use crate::error::CublasError;
 
-use super::{handle::Handle, sys, vector};
+use super::{handle::Handle, sys};
 use cuda_safe::{
     RawGemm,
-    cublas_sys::{cublasGemmAlgo_t as Algorithm, cublasGemmStridedBatchedEx, cublasOperation_t as Op},
+    cublas_sys::{cublasGemmAlgo_t as Algorithm, cublasGemmStridedBatchedEx},
 };
 use std::ffi::{c_int, c_longlong, c_void};
 
 /// [`cublasGemmStridedBatchedEx`]. With the handle of a [`CudaBlas`](super::CudaBlas), no other thread's work on that
-/// stream comes between its kernels, a small `f32` matrix times a vector may take a kernel of this crate, and a product
+/// stream comes between its kernels, a small `f32` matrix times a vector may take a kernel of cuda-safe, and a product
 /// that cuBLAS would get wrong takes another way.
 ///
 /// # Safety
@@ -50,16 +50,6 @@ pub unsafe fn gemm_strided_batched_ex(
         )
     };
     let Some(ours) = Handle::find(handle) else { return product().map_err(CublasError::of) };
-    let is_vector = (n, batch_count) == (1, 1)
-        && (transa, transb) == (Op::CUBLAS_OP_T, Op::CUBLAS_OP_N)
-        && [a_type, b_type, c_type] == [sys::cudaDataType::CUDA_R_32F; 3]
-        && compute_type == sys::cublasComputeType_t::CUBLAS_COMPUTE_32F
-        && [Algorithm::CUBLAS_GEMM_DEFAULT, Algorithm::CUBLAS_GEMM_DEFAULT_TENSOR_OP].contains(&algo)
-        && ldb >= k
-        && ldc >= m;
-    let (alpha, beta) = (alpha.cast(), beta.cast());
-    let vector = vector::Product { m, k, alpha, a: a as _, lda, x: b as _, beta, y: c as _ };
-    let kernel = if is_vector && vector.suits() { ours.vector_kernel().map_err(CublasError::of)? } else { None };
     let gemm = RawGemm {
         ops: [transa, transb],
         sizes: [m, n, k].map(i64::from),
@@ -71,10 +61,12 @@ pub unsafe fn gemm_strided_batched_ex(
         compute: compute_type,
         scalars: [alpha.cast(), beta.cast()],
     };
-    // SAFETY: the kernel is only given a product that suits it, and the caller vouches for the memory.
+    let is_default = [Algorithm::CUBLAS_GEMM_DEFAULT, Algorithm::CUBLAS_GEMM_DEFAULT_TENSOR_OP].contains(&algo);
+    let small = if is_default { ours.small_gemv(&gemm).map_err(CublasError::of)? } else { None };
+    // SAFETY: the call makes the context current, and the caller vouches for the memory.
     let queued = unsafe {
-        ours.call(|submission| match kernel {
-            Some(kernel) if vector.try_queue(handle, kernel)? => Ok(()),
+        ours.call(|submission| match small {
+            Some(small) if small.try_queue(handle)? => Ok(()),
             _ if gemm.queue_if_affected(submission, handle)? => Ok(()),
             _ => Ok(product()?),
         })

@@ -1,4 +1,4 @@
-//! cuBLAS's handle, its routines by element type, and the guards against its bugs. None of it needs a kernel of ours.
+//! cuBLAS's handle, its routines by element type, and the guards against its bugs.
 
 mod algorithm;
 pub mod element;
@@ -7,4 +7,5 @@ pub mod handle;
 pub mod matmul_plan;
 pub mod native;
 pub mod raw_gemm;
+pub mod small_gemv;
 pub mod table;

@@ -129,6 +129,7 @@ fn shortened<T: Stored, const N: usize>(
     shape: [usize; N],
     work: impl FnOnce(ViewMut<'_, T, 1>, ViewMut<'_, usize, 0>) -> Result<()>,
 ) -> Result<Vector<T>> {
+    const { assert!(N > 0, "the first input gives the shape, so it needs an axis") };
     stream.check_can_return(operation, operation.trim_end_matches("_new"))?;
     let len = Layout::row_major(operation, shape)?.len();
     let (mut all, mut count) =
@@ -145,6 +146,7 @@ fn positions<I: Integer, C: Integer, const N: usize, A: Values, Form>(
     (out, count): (ViewMut<'_, I, 1>, ViewMut<'_, C, 0>),
     condition: impl for<'e> Closure<A::In<'e>, Value<'e, bool>>,
 ) -> Result<()> {
+    const { assert!(N > 0, "the first input gives the shape, so it needs an axis") };
     let (last, of) = (Layout::row_major(operation, shape_of(&inputs))?.len().saturating_sub(1), type_of::<I>());
     ensure!(of.holds(last), TooLarge, operation, "a position can reach {last}, which {} cannot hold", of.name());
     let mut scratch = Scratch::take();

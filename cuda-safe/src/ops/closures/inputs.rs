@@ -29,7 +29,7 @@ pub struct Atomic<V>(pub V);
 #[derive(Clone, Copy, Debug)]
 pub struct Broadcast<V>(pub V);
 
-/// The inputs of a fused call: one of these, or a tuple or an array of them.
+/// The inputs of a fused call: one of these, a tuple, an array or an `Option` of them, or `()` for none.
 ///
 /// | input | the closure gets |
 /// | --- | --- |
@@ -125,6 +125,13 @@ impl<T: Stored, const N: usize, V: AsViewMut<T, N>, Old> Inputs<Wrapped<Atomic<(
 
     #[inline]
     fn bind<'a>(&'a mut self, call: &mut FusedCall<'a>) -> Target<'a, T, N> {
+        if call.is_pure {
+            call.refuse(crate::error::refusal!(
+                Argument,
+                call.operation,
+                "its closure cannot take `Atomic`; write the product with `tile::map`"
+            ));
+        }
         call.recorder.target(call.view(Role::Target, self.0.as_view_mut().0))
     }
 }
@@ -148,6 +155,13 @@ impl<const N: usize, Old> Inputs<Self, Old> for Grid<N> {
     }
 }
 
+impl<Old> Inputs<Self, Old> for () {
+    type Values = ();
+
+    #[inline]
+    fn bind<'a>(&'a mut self, _: &mut FusedCall<'a>) {}
+}
+
 impl<Old: Results> Inputs<Self, Old> for InPlace {
     type Values = Old;
 
@@ -165,6 +179,20 @@ impl<Form, Old: Values, A: Inputs<Form, Old>, const K: usize> Inputs<[Form; K], 
     fn bind<'a>(&'a mut self, call: &mut FusedCall<'a>) -> <Self::Values as Values>::In<'a> {
         let values = self.each_mut().map(|input| bind_next(input, call));
         Old::then::<[A::Values; K]>(values, call.recorder)
+    }
+
+    fn after(&self, stream: &crate::Stream, len: usize, token: Token) -> crate::Result<()> {
+        self.iter().try_for_each(|input| input.after(stream, len, token))
+    }
+}
+
+impl<Form, Old: Values, A: Inputs<Form, Old>> Inputs<Option<Form>, Old> for Option<A> {
+    type Values = Old::Then<Option<A::Values>>;
+
+    #[inline]
+    fn bind<'a>(&'a mut self, call: &mut FusedCall<'a>) -> <Self::Values as Values>::In<'a> {
+        let values = self.as_mut().map(|input| input.bind(call));
+        Old::then::<Option<A::Values>>(values, call.recorder)
     }
 
     fn after(&self, stream: &crate::Stream, len: usize, token: Token) -> crate::Result<()> {

@@ -1,10 +1,11 @@
 //! What a call has to say about indices, offsets or weights that only the device has seen.
 
 use crate::{
-    Buffer, Error, Result, Stream,
+    Buffer, Error, Result, Stream, View,
     copy::DeviceStatus,
-    expr::{Target, Value},
-    ops::Atomic,
+    error::During,
+    expr::{Integer, Target, Value},
+    ops::{Atomic, Index, Table, for_each},
     view::Shape,
 };
 use smallvec::SmallVec;
@@ -38,6 +39,21 @@ impl IndexStatus {
         let lasting = DeviceStatus::outliving_iterations(operation, stream, 1)?;
         let first = lasting.map_or_else(|| DeviceStatus::new(operation, stream, 1), Ok)?;
         Ok(Self { shape: shape.into(), complaint, first })
+    }
+
+    /// Queues a check that the offsets rise, and lie from 0 to `len`.
+    pub(crate) fn of_offsets<O: Integer>(
+        operation: &'static str,
+        stream: &Stream,
+        offsets: View<'_, O, 1>,
+        len: usize,
+    ) -> Result<Self> {
+        let mut status = Self::new(operation, stream, &[offsets.len()], Complaint::Offset(len))?;
+        let checked =
+            for_each(stream, (offsets, Index, Table(offsets), status.target()), |(offset, [at], offsets, status)| {
+                Self::report(status, offset.cast::<u64>().gt(len as u64) | offset.lt(offsets.clamped([at - 1])), at);
+            });
+        checked.on_behalf_of(operation).map(|()| status)
     }
 
     /// The input through which a closure can [`report`](Self::report).

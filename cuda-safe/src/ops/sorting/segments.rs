@@ -11,7 +11,6 @@ use crate::{
     ops::{
         self, All, Any, Atomic, Custom, Index, IndexStatus, Inputs, Max, Min, Prod, Shaped, Sum, Table,
         closures::{inputs::sealed::Token, shape_of},
-        index::Complaint,
     },
     view::Layout,
 };
@@ -91,7 +90,8 @@ impl<T: ValueType, F: for<'e> Merge<Value<'e, T>>> Monoid<T> for Custom<T, F> {
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
 ///
-/// An offset that is outside the axis, or below the one before it, touches no memory. The status reports it.
+/// An offset that is outside the axis, or below the one before it, is reported in the status. The results are then
+/// unspecified, but nothing outside the operands is touched.
 ///
 /// # Errors
 /// Those of [`map`](ops::map), and if there is not one offset more than there are segments.
@@ -111,14 +111,9 @@ pub fn reduce_segments<T: ValueType, U: Stored<Computed = T>, O: Integer, const 
     call.check_shape((&format!("with {count} offsets the output"), out.shape()), shape, Some([0, count - 1]))?;
     stream.check_devices(call.operation, &[out.0.access(true)])?;
     let work = || {
-        let mut status = IndexStatus::new(call.operation, stream, &[count], Complaint::Offset(len))?;
+        let status = IndexStatus::of_offsets(call.operation, stream, offsets, len)?;
         let mut heads = Vector::<Bool>::row_major(call.operation, stream, [len], true)?;
-        let marks = (offsets, Index, Table(offsets), Atomic(&mut heads), status.target());
-        ops::for_each(stream, marks, |(offset, [at], offsets, heads, status)| {
-            heads.or_skip([offset]).store(true);
-            let is_bad = offset.cast::<u64>().gt(len as u64) | offset.lt(offsets.clamped([at - 1]));
-            IndexStatus::report(status, is_bad, at);
-        })?;
+        ops::for_each(stream, (offsets, Atomic(&mut heads)), |(offset, heads)| heads.or_skip([offset]).store(true))?;
         let totals = call.running_totals(&reduction, &heads, inputs, function)?;
         call.last_totals(reduction.identity(Token), offsets, &totals, out).map(|()| status)
     };

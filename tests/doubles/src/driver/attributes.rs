@@ -76,9 +76,11 @@ exports! {
         if !is_valid {
             return Err(world.violation("the tensor map breaks the documented limits"));
         }
+        // Only the crate's own GEMM looks at it.
+        let rank = rank.min(3);
         let mut kept = TensorMap { address, sizes: [1; 3], strides: [0; 2] };
-        kept.sizes[..rank].copy_from_slice(sizes);
-        kept.strides[..rank - 1].copy_from_slice(strides);
+        kept.sizes[..rank].copy_from_slice(&sizes[..rank]);
+        kept.strides[..rank - 1].copy_from_slice(&strides[..rank - 1]);
         *map.cast() = kept;
     }
 }

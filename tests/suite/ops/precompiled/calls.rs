@@ -25,7 +25,7 @@ fn empty_operands_succeed() -> Outcome {
         ops::convert(&stream, &a, &mut half)?;
         (0..2).try_for_each(|axis| ops::softmax(&stream, axis, &a, &mut out))?;
         ops::sum(&stream, usize::from(rows == 0), &a, &mut Buffer::zeros(&stream, 0)?)?;
-        assert_eq!(out.to_vec(&stream)?, []);
+        assert_eq!(out.to_vec(&stream)?, [0.0f32; 0]);
     }
     Ok(())
 }

@@ -9,7 +9,8 @@ use crate::{
     BatchRef, Device, Kernel, LaunchConfig, Result, Submission, Swizzle, Tile,
     blas::{Backend, call::Call},
 };
-use cuda_safe_kernels::parameters::product_hopper::{BLOCKS, DEPTH, GROUPS, HEIGHT, Mapped, RING_BYTES, TensorMap};
+use cuda_safe_compiler::parameters::bulk::TensorMap;
+use cuda_safe_kernels::parameters::product_hopper::{BLOCKS, DEPTH, GROUPS, HEIGHT, Mapped, RING_BYTES};
 
 const THREADS: usize = 128 * (GROUPS + 1);
 /// The ring of stages, its barriers, and the room to align it.
