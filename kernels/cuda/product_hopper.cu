@@ -13,7 +13,7 @@ constexpr int ROW_BYTES = 4 * DEPTH, A_BYTES = HEIGHT * ROW_BYTES;
 
 // A place in the ring. Each stage has a barrier that its copies complete, and one that its readers do.
 template <int STAGE_BYTES>
-struct Ring {
+struct Stages {
     static constexpr int STAGES = RING_BYTES / STAGE_BYTES;
     unsigned base, index, parity;
 
@@ -28,7 +28,7 @@ struct Ring {
 
 // What a group that multiplies does with the ring.
 template <int STAGE_BYTES>
-struct Reader : Ring<STAGE_BYTES> {
+struct Reader : Stages<STAGE_BYTES> {
     int group;
 
     // Waits for the current stage.
@@ -163,7 +163,7 @@ __device__ __forceinline__ void group_product(const Mapped& mapped) {
     const int stages = (int(p.k) + DEPTH - 1) / DEPTH, steps = FORM == Form::HALVES ? stages + stages % 2 : stages;
     // Taken from one lane, so that the compiler knows it to be the same in all.
     const int group = __shfl_sync(~0u, threadIdx.x / 128, 0);
-    Ring<STAGE_BYTES> ring = {(shared_address(memory) + 1023) & ~1023u, 0, 0};
+    Stages<STAGE_BYTES> ring = {(shared_address(memory) + 1023) & ~1023u, 0, 0};
 
     if (threadIdx.x == 0) {
         for (auto each = ring; each.parity == 0; each.advance())
