@@ -32,8 +32,8 @@ GROUPS: dict[str, dict[str, str]] = {
     "Against CuPy and PyTorch": {
         "job.kmeans.cupy": "k-means",
         "job.cg.cupy": "sparse conjugate gradients at 128³",
-        "job.decode.torch": "a small decoder's token",
-        "job.prefill.torch": "its prompt",
+        "attention.cudnn": "attention, against cuDNN",
+        "llama.prefill.torch": "a 1B Llama's prompt",
     },
     "Against cuBLAS": {
         "solve.16.cublas": "262,144 systems of 16x16",
