@@ -138,17 +138,25 @@ __device__ __forceinline__ T atomic_compare_exchange(T* target, T expected, T va
     return atomicCAS(target, expected, value);
 }
 
-// For global memory that other threads may be writing. 16 bytes go as two halves.
+// PTX has one access of 16 bytes from CUDA 12.3 on. Before, it has only a vector of two halves.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1203 && __CUDA_ARCH__ >= 700
+#define LOAD_16 "{ .reg .b128 all; ld.relaxed.gpu.global.b128 all, [%2]; mov.b128 {%0, %1}, all; }"
+#define STORE_16 "{ .reg .b128 all; mov.b128 all, {%0, %1}; st.relaxed.gpu.global.b128 [%2], all; }"
+#else
+#define LOAD_16 "ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];"
+#define STORE_16 "st.relaxed.gpu.global.v2.u64 [%2], {%0, %1};"
+#endif
+
+// For global memory that other threads may be writing.
 template <int BYTES>
 __device__ __forceinline__ Bits<BYTES> atomic_load_bits(u64 address) {
     u64 words[2];
-#define LOAD(type) \
-    asm volatile("ld.relaxed.gpu.global." type ", [%2];" : "=l"(words[0]), "=l"(words[1]) : "l"(address) : "memory")
-    if constexpr (BYTES == 16) LOAD("v2.u64 {%0, %1}");
-    else if constexpr (BYTES == 8) LOAD("u64 %0");
-    else if constexpr (BYTES == 4) LOAD("u32 %0");
-    else if constexpr (BYTES == 2) LOAD("u16 %0");
-    else LOAD("u8 %0");
+#define LOAD(text) asm volatile(text : "=l"(words[0]), "=l"(words[1]) : "l"(address) : "memory")
+    if constexpr (BYTES == 16) LOAD(LOAD_16);
+    else if constexpr (BYTES == 8) LOAD("ld.relaxed.gpu.global.u64 %0, [%2];");
+    else if constexpr (BYTES == 4) LOAD("ld.relaxed.gpu.global.u32 %0, [%2];");
+    else if constexpr (BYTES == 2) LOAD("ld.relaxed.gpu.global.u16 %0, [%2];");
+    else LOAD("ld.relaxed.gpu.global.u8 %0, [%2];");
 #undef LOAD
     Bits<BYTES> bits;
     memcpy(&bits, words, BYTES);
@@ -159,13 +167,12 @@ template <int BYTES>
 __device__ __forceinline__ void atomic_store_bits(u64 address, const Bits<BYTES>& bits) {
     u64 words[2] = {};
     memcpy(words, &bits, BYTES);
-#define STORE(type, from) \
-    asm volatile("st.relaxed.gpu.global." type " [%2], " from ";" ::"l"(words[0]), "l"(words[1]), "l"(address) : "memory")
-    if constexpr (BYTES == 16) STORE("v2.u64", "{%0, %1}");
-    else if constexpr (BYTES == 8) STORE("u64", "%0");
-    else if constexpr (BYTES == 4) STORE("u32", "%0");
-    else if constexpr (BYTES == 2) STORE("u16", "%0");
-    else STORE("u8", "%0");
+#define STORE(text) asm volatile(text ::"l"(words[0]), "l"(words[1]), "l"(address) : "memory")
+    if constexpr (BYTES == 16) STORE(STORE_16);
+    else if constexpr (BYTES == 8) STORE("st.relaxed.gpu.global.u64 [%2], %0;");
+    else if constexpr (BYTES == 4) STORE("st.relaxed.gpu.global.u32 [%2], %0;");
+    else if constexpr (BYTES == 2) STORE("st.relaxed.gpu.global.u16 [%2], %0;");
+    else STORE("st.relaxed.gpu.global.u8 [%2], %0;");
 #undef STORE
 }
 

@@ -124,6 +124,8 @@ INLINE void move_by_digit(const RadixPass& p) {
     const auto store = [&](int at) {
         const Raw raw = shared.keys[at];
         const W place = shared.shifts[digit_of(raw)] + at;
+        // Another thread's graph may have changed the keys since they were counted.
+        if (place >= W(p.keys.len)) return;
         if (!CARRYING || p.sorted_keys.start != 0) put(keys_out + place, raw);
         if (CARRYING) put(payloads_out + place, Q(shared.payloads[at]));
     };

@@ -3,7 +3,7 @@
 use crate::{
     driver::{
         CudaContext, CudaStream, DevicePtrMut,
-        capture::{is_capturing, recorded},
+        capture::{is_capturing, recorded, relaxed},
     },
     error::CurandError,
 };
@@ -47,7 +47,7 @@ impl Drop for Generator {
     fn drop(&mut self) {
         if self.context.make_current().is_ok() {
             // SAFETY: nobody has the generator any more, and cuRAND frees its state behind the work on the device.
-            let _ = unsafe { curandDestroyGenerator(self.raw) };
+            let _ = relaxed(|| unsafe { curandDestroyGenerator(self.raw) });
         }
     }
 }

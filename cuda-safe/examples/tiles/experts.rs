@@ -77,7 +77,7 @@ pub fn run(stream: &Stream, small: bool) -> Result<(f64, f64)> {
         let (inputs, ()) = ops::gather_new(stream, Clamp, 0, &x, &token_of_row)?;
         let (hidden, mut outputs) =
             (gated(stream, &inputs, &offsets, &up)?, Matrix::<bf16>::uninitialized(stream, inputs.rows(), width)?);
-        let status = tile::grouped_gemm(stream, (&offsets, &hidden), down.t(), (), &mut outputs, |sum, _, ()| sum)?;
+        let status = tile::grouped_gemm(stream, &offsets, &hidden, down.t(), (), &mut outputs, |sum, _, ()| sum)?;
         tile::map(
             stream,
             [1, 2048],

@@ -1,7 +1,7 @@
 //! The values of an array as text, laid out and shortened as NumPy does it.
 
 use super::copy_as;
-use crate::{Array, AsView, Buffer, Result, Slice, SliceMut, Stream, View, ViewMut, c32, c64, error::During};
+use crate::{Array, AsView, Buffer, Global, Result, Slice, SliceMut, Stream, View, ViewMut, c32, c64, error::During};
 use bytemuck::Pod;
 use std::{any::Any, fmt};
 
@@ -67,6 +67,7 @@ displays! {
     [] Slice<'_, T>;
     [] SliceMut<'_, T>;
     [] Buffer<T>;
+    [] Global<T>;
 }
 
 fn text<T: Pod + fmt::Debug>(value: &T, precision: Option<usize>) -> String {

@@ -100,11 +100,17 @@ impl PlainMemory {
             let _current = self.device.enter()?;
             // SAFETY: the address came from `cuMemAlloc`, and its owner frees it only once its work is done.
             unsafe { cuMemFree(std::mem::take(&mut self.address)) }?;
-            if let Pool::Plain(used, _) = &self.device.0.pool {
-                used.fetch_sub(self.bytes, Relaxed);
-            }
+            self.disown();
         }
         Ok(())
+    }
+
+    /// Neither frees it nor counts it from now on.
+    pub(crate) fn disown(&mut self) {
+        self.address = 0;
+        if let Pool::Plain(used, _) = &self.device.0.pool {
+            used.fetch_sub(self.bytes, Relaxed);
+        }
     }
 }
 

@@ -148,15 +148,15 @@ impl<'a> FusedCall<'a> {
         (self.describe(tag, 0, [], []), conjugated > 0)
     }
 
-    /// Has the call fail if `bind` adds an operand that needs the call's shape.
-    pub(crate) fn without_shape<R>(&mut self, bind: impl FnOnce(&mut Self) -> R) -> R {
+    /// Has the call fail if `bind` adds an operand that needs the call's shape, or is written.
+    pub(crate) fn without_shape<R>(&mut self, whose: &str, bind: impl FnOnce(&mut Self) -> R) -> R {
         let (mut next, bound) = (self.operands.layouts.cells().len(), bind(self));
         while let Some(tag) = self.operands.layouts.cells().get(next).map(|word| Tag::decode(word.get())) {
             if !(tag.role == Role::Table || tag.role == Role::Input && tag.rank == 0) {
                 self.refuse(refusal!(
                     Argument,
                     self.operation,
-                    "the inputs of `Mapped` can only be `Table`s and device scalars"
+                    "the inputs of {whose} can only be `Table`s and device scalars"
                 ));
                 break;
             }

@@ -124,7 +124,7 @@ where
         call: &mut FusedCall<'a>,
     ) -> impl FnOnce([Value<'a, i64>; N], [usize; 2]) -> Value<'a, U> + use<'a, V, I, F, T, N, U, Form> {
         let (view, function) = (self.view.as_view(), &self.function);
-        let (table, inputs) = (table(call, view), call.without_shape(|call| self.inputs.bind(call)));
+        let (table, inputs) = (table(call, view), call.without_shape("`Mapped`", |call| self.inputs.bind(call)));
         move |index, [rows, cols]| {
             let side = |axis: usize| [cols, rows, 1][(N - 1 - axis).min(2)];
             let indices = array::from_fn(|axis| {

@@ -27,7 +27,7 @@ use cuda_safe_compiler::{
 /// # let (tokens, experts) = (Matrix::<bf16>::zeros(&stream, 500, 64)?, Batch::<bf16>::zeros(&stream, 3, 64, 128)?);
 /// # let mut y = Matrix::<bf16>::zeros(&stream, 500, 128)?;
 /// let offsets = Buffer::from_slice(&stream, &[0u32, 120, 120, 500])?;
-/// let status = tile::grouped_gemm(&stream, (&offsets, &tokens), &experts, (), &mut y, |sum, _, ()| sum.relu())?;
+/// let status = tile::grouped_gemm(&stream, &offsets, &tokens, &experts, (), &mut y, |sum, _, ()| sum.relu())?;
 /// status.check(&stream)?;
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
@@ -40,7 +40,8 @@ use cuda_safe_compiler::{
 #[doc(alias = "moe", alias = "ragged_dot", alias = "grouped_mm")]
 pub fn grouped_gemm<T: Factor, U: Stored + StoredFrom<R>, R: ValueType, O: Integer, A: Values, FormA, FormB, Form>(
     stream: &Stream,
-    (offsets, mut a): (impl AsView<O, 1>, impl Operand<FormA, 2, Element = T>),
+    offsets: impl AsView<O, 1>,
+    mut a: impl Operand<FormA, 2, Element = T>,
     mut b: impl Operand<FormB, 3, Element = T>,
     mut inputs: impl Inputs<Form, Value<'static, U::Computed>, Values = A>,
     mut out: impl AsViewMut<U, 2>,

@@ -120,6 +120,8 @@ fn a_device_without_pools_frees_behind_the_work() -> Outcome {
     assert_eq!((double::calls("cuMemFree"), a.device().memory_usage()?.used), (0, 800));
     let _fits_once_x_is_freed = Buffer::<u8>::zeros(&a, 400)?;
     assert_eq!((y.to_vec(&a)?, double::calls("Pool")), (vec![6; 400], 0));
+    y.disown();
+    assert_eq!(a.device().memory_usage()?.used, 400, "memory that another owner frees would count for ever");
     Ok(())
 }
 

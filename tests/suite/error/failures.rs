@@ -31,6 +31,7 @@ sweeps! {
     convolutions_give_an_error_or_the_right_result: convolutions -> [5.0, 8.0];
     general_matrices_give_an_error_or_the_right_result: general_matrices -> [2.0, 4.0, 0.5, 2.0];
     krylov_solvers_give_an_error_or_the_right_result: krylov_solvers -> [1.0, 2.0];
+    eigensolvers_give_an_error_or_the_right_result: eigensolvers -> [4.0];
 }
 
 on_double!(tiles_give_an_error_or_the_right_result);
@@ -213,4 +214,13 @@ fn krylov_solvers(a: Stream, b: Stream) -> Result<Vec<f32>> {
         |p: cuda_safe::VectorRef<f32>, q: cuda_safe::VectorMut<f32>| sparse::spmv(&b, 1.0, &matrix, p, 0.0, q);
     sparse::gmres(&b, sparse::Stop::new(1e-5, 4), 2, operator, |r, z| factors.solve_into(&b, r, z), &sides, &mut x)?;
     Ok(x.to_vec(&a)?.into_iter().map(f32::round).collect())
+}
+
+fn eigensolvers(a: Stream, b: Stream) -> Result<Vec<f32>> {
+    let diagonal = Buffer::from_slice(&a, &[2.0f32, 4.0])?;
+    let (mut values, mut vectors) = (Buffer::zeros(&a, 1)?, Matrix::zeros(&a, 2, 1)?);
+    let operator =
+        |p: cuda_safe::VectorRef<f32>, q: cuda_safe::VectorMut<f32>| ops::map(&b, (&diagonal, p), q, |(d, p)| d * p);
+    sparse::eigsh(&b, sparse::Stop::new(1e-5, 20), sparse::End::Largest, operator, &mut values, &mut vectors)?;
+    Ok(values.to_vec(&a)?.into_iter().map(f32::round).collect())
 }

@@ -14,6 +14,7 @@ on_both!(
     floats_keep_nan_and_subnormal_numbers,
     each_policy_keeps_a_write_inside,
     any_type_is_loaded_and_stored,
+    the_two_parts_of_a_complex_number_stay_together,
     an_effect_runs_once_in_every_kind_of_call,
     counts_are_exact_for_any_distribution
 );
@@ -125,6 +126,17 @@ fn any_type_is_loaded_and_stored() -> Outcome {
     assert_eq!(flags.to_vec(&stream)?, [true, true, false].map(Bool::from));
     assert_eq!(halves.to_vec(&stream)?, [0.1, 0.1, 1.0].map(bf16::from_f32));
     assert_eq!(complex.to_vec(&stream)?, [-2.0, -2.0, 2.0].map(|im| c64::new(1.0, im)));
+    Ok(())
+}
+
+fn the_two_parts_of_a_complex_number_stay_together() -> Outcome {
+    let (stream, len) = (stream(), if cuda_safe_tests::double::is_loaded() { 1000 } else { 1 << 22 });
+    let mut slots = Buffer::<c64>::zeros(&stream, 3)?;
+    let seen = ops::map_new(&stream, (Grid([len]), Atomic(&mut slots)), |([index], slots)| {
+        slots.wrapped([index]).store(index.cast::<f64>().cast::<c64>() * c64::new(1.0, -1.0));
+        slots.wrapped([index + 1]).load()
+    })?;
+    assert!([seen.to_vec(&stream)?, slots.to_vec(&stream)?].concat().iter().all(|z| z.re == -z.im));
     Ok(())
 }
 

@@ -1,9 +1,10 @@
 //! Events, pinned memory, and memory that leaves the layer as a pointer.
 
 use super::{context, hold, streams};
-use cuda_safe::Device;
-use cuda_safe_tests::{Outcome, gpu::Gate, on_both, on_gpu};
+use cuda_safe::{Device, sys::driver as raw};
+use cuda_safe_tests::{Outcome, gpu::Gate, on_both, on_gpu, on_gpu_alone};
 use cudarc_layer::{
+    curand::CudaRng,
     driver::{DevicePtr, sys::CUevent_flags},
     nvrtc::{CompileError, CompileOptions, Ptx, compile_ptx_with_opts},
 };
@@ -15,6 +16,7 @@ on_both!(
     a_missing_file_of_ptx_is_named
 );
 on_gpu!(options_reach_the_compiler_and_its_log_comes_back, a_global_outlasts_its_view);
+on_gpu_alone!(another_librarys_capture_outlasts_pinned_memory_and_generators);
 
 fn a_leaked_slice_keeps_its_values_until_its_next_owner_frees_it() -> Outcome {
     let ([a, b], device) = (streams(), Device::new(0)?);
@@ -48,6 +50,21 @@ fn pinned_memory_goes_to_the_device_and_back() -> Outcome {
     assert!(pinned.as_slice()?[..2] == [0, 0] && pinned.as_slice()?[2..] == values[2..]);
     assert!(a.memcpy_htod(&pinned, &mut x.slice_mut(1..)).is_err());
     Ok(())
+}
+
+fn another_librarys_capture_outlasts_pinned_memory_and_generators() -> Outcome {
+    let [ours, theirs] = streams();
+    let (generator, mut graph) = (CudaRng::new(1, ours.clone())?, std::ptr::null_mut());
+    ours.synchronize()?;
+    // SAFETY: the stream is alive, the pinned memory is not read, and the graph is destroyed once.
+    unsafe {
+        raw::cuStreamBeginCapture(theirs.cu_stream(), raw::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
+        let pinned = ours.context().alloc_pinned::<u32>(100).map(drop);
+        drop(generator);
+        let ended = raw::cuStreamEndCapture(theirs.cu_stream(), &mut graph);
+        assert!(pinned.is_ok() && ended.is_ok(), "the allocation gave {pinned:?}, and the capture {ended:?}");
+        Ok(raw::cuGraphDestroy(graph)?)
+    }
 }
 
 fn an_event_moves_with_each_record() -> Outcome {

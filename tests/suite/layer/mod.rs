@@ -1,11 +1,13 @@
 //! `compat/cudarc`, through cudarc's API alone. `scripts/check-outside` runs other crates on it.
 
+mod convolution;
 mod failures;
 mod graphs;
 mod handover;
 mod libraries;
 mod memory;
 mod ordering;
+mod spread;
 mod vectors;
 
 use cuda_safe::{

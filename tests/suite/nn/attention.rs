@@ -394,6 +394,13 @@ fn shapes_that_disagree_are_named() -> Outcome {
         let [q, k, v, mut out] = shapes.map(|shape| Array::<f16, 4>::zeros_with_shape(stream, shape).unwrap());
         assert_refused(nn::attention(stream, options, (&q, &k, &v), &mut out), words);
     }
+    let [q, k, v, mut out, mut count] =
+        [(); 5].map(|()| Array::<f32, 4>::zeros_with_shape(stream, [1, 1, 4, 8]).unwrap());
+    let counting =
+        nn::attention_with(stream, Attention::new(), (&q, &k, &v), ops::Atomic(&mut count), &mut out, |score, _, _| {
+            score
+        });
+    assert_refused(counting, &["attention", "`Table`s and device scalars"]);
     assert!(!double::is_loaded() || double::calls("cuLaunchKernel") == 0);
     Ok(())
 }

@@ -160,6 +160,11 @@ fn any_size_of_b_and_any_start_are_solved() -> Outcome {
             ((0, 0.0), vec![0.0; N])
         );
         assert_eq!(brief(solve(&stream, is_cg, stop.or_absolute(1e6), &a, &b, &mut x)?), (0, 1.0));
+        // Over the norm of `b`, both the first residual and the tolerance are beyond the range of `f64`.
+        let (one, mut far) =
+            (Csr::from_triplets(&stream, [1, 1], &[0], &[0], &[1.0])?, Buffer::full(&stream, 1, 1e10f64)?);
+        solve(&stream, is_cg, stop.or_absolute(1.0), &one, &[1e-310], &mut far)?;
+        assert!(far.to_vec(&stream)?[0].abs() <= 1.0);
         assert_eq!(
             brief(solve(
                 &stream,

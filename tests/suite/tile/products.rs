@@ -223,10 +223,10 @@ fn each_group_of_rows_has_its_matrix() -> Outcome {
         let (groups, a) = (offsets.len() - 1, Small::<f16>::new(&stream, [m, k], Dense, random)?);
         let (b, mut c) =
             (Small::<f16>::new(&stream, [groups * k, n], Dense, random)?, Matrix::full(&stream, [m, n], 1.0f32)?);
-        let inputs = (Buffer::<usize>::from_slice(&stream, offsets)?, a.view());
         let status = tile::grouped_gemm(
             &stream,
-            inputs,
+            Buffer::<usize>::from_slice(&stream, offsets)?,
+            a.view(),
             b.view().reshape([groups, k, n])?,
             InPlace,
             &mut c,
@@ -250,7 +250,7 @@ fn offsets_are_read_at_each_replay_and_checked() -> Outcome {
     let (a, mut c) = (Matrix::full(&stream, [4, 16], bf16::ONE)?, Matrix::<f32>::zeros(&stream, 4, 8)?);
     let mut offsets = Buffer::<i64>::zeros(&stream, 3)?;
     let (graph, status) =
-        stream.capture(|| tile::grouped_gemm(&stream, (&offsets, &a), &b, (), &mut c, |sum, _, ()| sum))?;
+        stream.capture(|| tile::grouped_gemm(&stream, &offsets, &a, &b, (), &mut c, |sum, _, ()| sum))?;
     for (given, wanted) in [
         ([0, 1, 3], Some([16.0, f32::INFINITY, f32::INFINITY, 0.0])),
         ([0, i64::MAX, -4], None),

@@ -66,7 +66,7 @@ fn calls_that_do_not_fit_are_refused() -> Outcome {
     assert_refused(tile::gemm(&stream, &x, square, ops::Atomic(&mut sums), &mut out, |sum, _| sum), &["Atomic"]);
     let (offsets, one) = (cuda_safe::Buffer::from_slice(&stream, &[0, 64])?, square.reshape([1, 32, 32])?);
     assert_refused(
-        tile::grouped_gemm(&stream, (&offsets, &x), one, ops::Atomic(&mut sums), &mut out, |sum, _, _| sum),
+        tile::grouped_gemm(&stream, &offsets, &x, one, ops::Atomic(&mut sums), &mut out, |sum, _, _| sum),
         &["Atomic"],
     );
     Ok(())

@@ -26,7 +26,7 @@ pub struct CudaBlas(pub(super) Arc<Handle>);
 
 #[derive(Debug)]
 pub(super) struct Handle {
-    raw: cublasHandle_t,
+    pub raw: cublasHandle_t,
     pub stream: Arc<CudaStream>,
     /// The addresses of the stream and the workspace that it is set to.
     bound: Mutex<Option<(usize, usize)>>,

@@ -3,6 +3,7 @@
 mod gemm;
 mod handle;
 pub mod result;
+mod spread;
 mod vectors;
 
 pub use gemm::{Gemm, GemmConfig, StridedBatchedConfig};

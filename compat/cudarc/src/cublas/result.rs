@@ -2,7 +2,7 @@
 
 pub use crate::error::CublasError;
 
-use super::{handle::Handle, sys};
+use super::{handle::Handle, spread::Operand, sys};
 use cuda_safe::{
     RawGemm,
     cublas_sys::{cublasGemmAlgo_t as Algorithm, cublasGemmStridedBatchedEx},
@@ -61,6 +61,17 @@ pub unsafe fn gemm_strided_batched_ex(
         compute: compute_type,
         scalars: [alpha.cast(), beta.cast()],
     };
+    if Operand::of_gemv(&gemm, 0).is_some_and(|operands| operands.iter().any(Operand::is_spread)) {
+        // SAFETY: these are the caller's products, one at a time.
+        #[rustfmt::skip]
+        let one = |operands| unsafe {
+            ours.call_packed(operands, |_, [a, b, c]| cublasGemmStridedBatchedEx(
+                handle, transa, transb, m, n, k, alpha, a.address as _, a_type, a.ld as _, 0, b.address as _, b_type,
+                b.ld as _, 0, beta, c.address as _, c_type, c.ld as _, 0, 1, compute_type, algo,
+            ))
+        };
+        return (0..gemm.count).filter_map(|item| Operand::of_gemv(&gemm, item)).try_for_each(one);
+    }
     let is_default = [Algorithm::CUBLAS_GEMM_DEFAULT, Algorithm::CUBLAS_GEMM_DEFAULT_TENSOR_OP].contains(&algo);
     let small = if is_default { ours.small_gemv(&gemm).map_err(CublasError::of)? } else { None };
     // SAFETY: the call makes the context current, and the caller vouches for the memory.

@@ -1,9 +1,9 @@
 //! A matrix times a vector, and a sum of absolute values.
 
-use super::{handle::CudaBlas, result::CublasError};
+use super::{handle::CudaBlas, result::CublasError, spread::Operand};
 use crate::driver::{DevicePtr, DevicePtrMut};
-use cuda_safe::cublas_sys::*;
-use std::ffi::c_int;
+use cuda_safe::{cublas_sys::*, sys::driver::CUdeviceptr};
+use std::{array, ffi::c_int};
 
 /// `y = alpha * op(a) * x + beta * y`, in column-major order, with the arguments that BLAS gives those names.
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,22 @@ pub struct GemvConfig<T> {
     pub incx: c_int,
     pub beta: T,
     pub incy: c_int,
+}
+
+impl<T> GemvConfig<T> {
+    fn operands(&self, addresses: [CUdeviceptr; 3]) -> [Operand; 3] {
+        let (m, n) = (self.m.into(), self.n.into());
+        let [x_len, y_len] = if self.trans == cublasOperation_t::CUBLAS_OP_N { [n, m] } else { [m, n] };
+        let shapes = [[m, n], [1, x_len], [1, y_len]];
+        let lds = [self.lda.into(), i64::from(self.incx).abs(), i64::from(self.incy).abs()];
+        let element_bytes = size_of::<T>() as i64;
+        array::from_fn(|index| Operand {
+            address: addresses[index],
+            shape: shapes[index],
+            ld: lds[index],
+            element_bytes,
+        })
+    }
 }
 
 /// `n` elements that are `incx` apart.
@@ -57,10 +73,15 @@ macro_rules! reals {
             unsafe fn gemv<A: DevicePtr<$type>, X: DevicePtr<$type>, Y: DevicePtrMut<$type>>(
                 &self, cfg: GemvConfig<$type>, a: &A, x: &X, y: &mut Y,
             ) -> Result<(), CublasError> {
-                let (stream, GemvConfig { trans, m, n, alpha, lda, incx, beta, incy }) = (&self.0.stream, cfg);
+                let (stream, GemvConfig { trans, m, n, alpha, incx, beta, incy, .. }) = (&self.0.stream, cfg);
                 let ((a, _a), (x, _x), (y, _y)) = (a.device_ptr(stream), x.device_ptr(stream), y.device_ptr_mut(stream));
                 // SAFETY: the operands are lent to the stream, and the caller vouches for the sizes.
-                unsafe { self.raw_call(|raw| $gemv(raw, trans, m, n, &alpha, a as _, lda, x as _, incx, &beta, y as _, incy)) }
+                unsafe {
+                    self.0.call_packed(cfg.operands([a, x, y]), |raw, [a, x, y]| {
+                        let [incx, incy] = [(x, incx), (y, incy)].map(|(vector, inc)| (vector.ld * i64::from(inc.signum())) as c_int);
+                        $gemv(raw, trans, m, n, &alpha, a.address as _, a.ld as _, x.address as _, incx, &beta, y.address as _, incy)
+                    })
+                }
             }
         }
 

@@ -1,6 +1,9 @@
-//! The capture that a thread has open.
+//! The capture that a thread has open, and those of other libraries.
 
-use cuda_safe::{Capture, Stream};
+use cuda_safe::{
+    Capture, Stream,
+    sys::driver::{CUstreamCaptureMode, cuThreadExchangeStreamCaptureMode},
+};
 use std::{cell::RefCell, rc::Rc};
 
 pub(super) struct Open {
@@ -36,4 +39,14 @@ pub(crate) fn after_capture(undo: impl FnOnce() + 'static) {
     if let Some(open) = open() {
         open.afterwards.borrow_mut().push(Box::new(undo));
     }
+}
+
+/// Makes a call that would otherwise end another library's capture in the global mode.
+pub(crate) fn relaxed<R>(call: impl FnOnce() -> R) -> R {
+    let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the mode is valid for a read and a write.
+    let mut exchange = || unsafe { cuThreadExchangeStreamCaptureMode(&mut mode) };
+    let (entered, result) = (exchange(), call());
+    let _ = entered.and_then(|()| exchange());
+    result
 }

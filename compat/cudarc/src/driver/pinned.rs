@@ -2,6 +2,7 @@
 
 use super::{
     allocation::Span,
+    capture::relaxed,
     context::CudaContext,
     copy::HostSlice,
     element::{DeviceRepr, ValidAsZeroBits},
@@ -51,7 +52,8 @@ impl CudaContext {
         let bytes = std::alloc::Layout::array::<T>(len).expect("Pinned host allocation size overflow").size();
         self.bind_to_thread()?;
         // SAFETY: the driver checks the size and the flags.
-        let start = NonNull::new(unsafe { malloc_host(bytes.max(1), flags) }?.cast()).unwrap_or(NonNull::dangling());
+        let start = relaxed(|| unsafe { malloc_host(bytes.max(1), flags) })?;
+        let start = NonNull::new(start.cast()).unwrap_or(NonNull::dangling());
         Ok(PinnedHostSlice { elements: NonNull::slice_from_raw_parts(start, len), context: self.clone() })
     }
 }
@@ -102,7 +104,7 @@ impl<T> Drop for PinnedHostSlice<T> {
     fn drop(&mut self) {
         if self.context.make_current().is_ok() {
             // SAFETY: it came from `malloc_host`, and no copy outlasts its call.
-            let _ = unsafe { free_host(self.elements.as_ptr().cast()) };
+            let _ = relaxed(|| unsafe { free_host(self.elements.as_ptr().cast()) });
         }
     }
 }

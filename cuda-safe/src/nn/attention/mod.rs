@@ -10,7 +10,7 @@ use crate::{
     Array, AsView, AsViewMut, Buffer, Result, Stream,
     error::{During, ensure},
     expr::{Value, Values},
-    ops::Inputs,
+    ops::{Inputs, closures::inputs::Unshaped},
     view::Shape,
 };
 use flash::{Flash, merge};
@@ -81,13 +81,13 @@ pub fn attention<T: AttentionElement>(
 /// ```
 ///
 /// # Errors
-/// Those of `attention`.
+/// Those of `attention`, and for any other kind of input.
 #[doc(alias = "flex_attention", alias = "alibi", alias = "score_mod")]
 pub fn attention_with<T: AttentionElement, A: Values, Form>(
     stream: &Stream,
     options: Attention<'_>,
     qkv: (impl AsView<T, 4>, impl AsView<T, 4>, impl AsView<T, 4>),
-    inputs: impl Inputs<Form, Value<'static, f32>, Values = A>,
+    inputs: impl Inputs<Form, Values = A>,
     out: impl AsViewMut<T, 4>,
     function: impl for<'e> Fn(Value<'e, f32>, [Value<'e, i32>; 4], A::In<'e>) -> Value<'e, f32>,
 ) -> Result<CacheStatus>
@@ -95,7 +95,9 @@ where
     for<'e> A::In<'e>: Copy,
 {
     let scale = scale_of(&options, qkv.0.as_view().shape()[3]);
-    run(stream, options, qkv, inputs, out, (1.0, true), |score, index, inputs| function(score * scale, index, inputs))
+    run(stream, options, qkv, Unshaped(inputs), out, (1.0, true), |score, index, inputs| {
+        function(score * scale, index, inputs)
+    })
 }
 
 fn scale_of(options: &Attention<'_>, width: usize) -> f32 {

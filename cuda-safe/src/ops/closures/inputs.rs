@@ -162,6 +162,19 @@ impl<Old> Inputs<Self, Old> for () {
     fn bind<'a>(&'a mut self, _: &mut FusedCall<'a>) {}
 }
 
+/// The inputs of a closure that the crate calls inside a kernel of its own, whose shape and outputs are not the user's.
+#[cfg(feature = "nn")]
+pub(crate) struct Unshaped<I>(pub I);
+
+#[cfg(feature = "nn")]
+impl<Form, Old, I: Inputs<Form>> Inputs<Wrapped<Unshaped<()>, Form>, Old> for Unshaped<I> {
+    type Values = I::Values;
+
+    fn bind<'a>(&'a mut self, call: &mut FusedCall<'a>) -> <I::Values as Values>::In<'a> {
+        call.without_shape("the closure", |call| self.0.bind(call))
+    }
+}
+
 impl<Old: Results> Inputs<Self, Old> for InPlace {
     type Values = Old;
 

@@ -111,8 +111,8 @@ impl<'a, W: Integer> Passes<'a, W> {
             shared_bytes,
         };
         accesses.extend(payloads.map(|view| view.access(false)));
-        // SAFETY: the totals are those of these very keys, so each element of a row goes to another place in that row of
-        // the outputs. The shared memory is that of the kernel's struct.
+        // SAFETY: the kernel writes each element of a row to a place that it has checked to be in that row of the outputs.
+        // The shared memory is that of the kernel's struct.
         unsafe {
             mover.launch(
                 operation,

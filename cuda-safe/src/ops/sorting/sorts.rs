@@ -169,7 +169,7 @@ pub fn sort_by_key<K: Sortable, V: Stored, const N: usize>(
 /// # let stream = Device::new(0)?.new_stream()?;
 /// let x = Buffer::from_slice(&stream, &[-3, 2, -1])?;
 /// let mut by_size = Buffer::zeros(&stream, 3)?;
-/// ops::sort_by(&stream, Ascending, 0, &x, (&x, &mut by_size), |x| x.abs())?;
+/// ops::sort_by(&stream, Ascending, 0, &x, &x, &mut by_size, |x| x.abs())?;
 /// assert_eq!(by_size.to_vec(&stream)?, [-1, 2, -3]);
 /// # Ok::<(), cuda_safe::Error>(())
 /// ```
@@ -181,7 +181,8 @@ pub fn sort_by<K: ValueType<Stored: Sortable>, V: Stored, const N: usize, A: Val
     order: Order,
     axis: usize,
     inputs: impl Inputs<Form, Values = A> + Shaped<Form, N>,
-    (values, mut out): (impl AsView<V, N>, impl AsViewMut<V, N>),
+    values: impl AsView<V, N>,
+    mut out: impl AsViewMut<V, N>,
     key: impl for<'e> Closure<A::In<'e>, Value<'e, K>>,
 ) -> Result<()> {
     let (call, values, out) = (Sorter { operation: "sort_by", stream, order }, values.as_view(), out.as_view_mut());

@@ -156,7 +156,9 @@ impl<'a, T: SparseElement> Monitor<'a, T> {
                 let (greatest, is_first) = (power_below(greatest), ending.eq(0));
                 let residual = squared.sqrt() / norm_of_b * (greatest / (size_of_b * shrink));
                 let residual = squared.eq(0.0).select::<f64>(0.0, residual);
-                let goal = squared.eq(0.0).select::<f64>(0.0, (absolute / norm_of_b / size_of_b).max(relative));
+                // A residual that has overflowed must not meet a goal that has too.
+                let goal = (absolute / norm_of_b / size_of_b).max(relative).min(f64::MAX);
+                let goal = squared.eq(0.0).select::<f64>(0.0, goal);
                 let is_better = is_first | residual.lt(least);
                 let fruitless = (is_first | residual.lt(least * progress)).select::<u8>(0, fruitless + 1);
 

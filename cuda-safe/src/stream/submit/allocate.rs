@@ -10,11 +10,7 @@ use crate::{
             block_cache::{Block, LARGE},
             workspaces,
         },
-        track::{
-            resource::{Place, Resource},
-            timeline::Timeline,
-            uses::Uses,
-        },
+        track::{resource::Resource, timeline::Timeline, uses::Uses},
     },
     sync::lock,
 };
@@ -115,9 +111,7 @@ impl Submission<'_> {
         let Some(pool) = device.pool() else {
             let memory = device.allocate_plain(bytes)?;
             let address = memory.address;
-            let resource = Resource::owned_by(device, Place::Device, memory);
-            *lock(&resource.uses) = uses;
-            return Ok((resource, address));
+            return Ok((Resource::plain(device, uses, memory), address));
         };
         let cached = if bytes <= LARGE.largest && !is_owners { lock(&timeline.cache).take(bytes) } else { None };
         if let Some((block, _)) = cached {

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     Device, Result,
+    device::PlainMemory,
     error::During,
     stream::{
         reclaim::{
@@ -52,6 +53,8 @@ pub(crate) struct Resource {
 enum Release {
     Nothing,
     Pooled(Block),
+    /// On a device without pools.
+    Plain(PlainMemory),
     /// A value whose drop releases the resource.
     Owner(Kind, Box<dyn Send>),
 }
@@ -85,6 +88,11 @@ impl Resource {
         Self::new(device, Place::Device, Uses::default(), Release::Owner(Kind::Cheap, Box::new(owner)))
     }
 
+    /// Tracks memory from outside a pool.
+    pub(in crate::stream) fn plain(device: &Device, uses: Uses, memory: PlainMemory) -> Arc<Self> {
+        Self::new(device, Place::Device, uses, Release::Plain(memory))
+    }
+
     /// Tracks pool memory.
     #[inline]
     pub(in crate::stream) fn pooled(device: &Device, uses: Uses, block: Block) -> Arc<Self> {
@@ -102,7 +110,10 @@ impl Resource {
 
     /// Has nothing ever release it.
     pub fn disown(&self) {
-        mem::forget(mem::replace(&mut *lock(&self.release), Release::Nothing));
+        match mem::replace(&mut *lock(&self.release), Release::Nothing) {
+            Release::Plain(mut memory) => memory.disown(),
+            release => mem::forget(release),
+        }
     }
 
     /// Has every launch from a module count as a read, the earlier ones too. It comes before any view of a global.
@@ -170,6 +181,7 @@ impl Drop for Resource {
         let uses = self.uses.get_mut().unwrap_or_else(PoisonError::into_inner);
         match mem::replace(self.release.get_mut().unwrap_or_else(PoisonError::into_inner), Release::Nothing) {
             Release::Nothing => {}
+            Release::Plain(memory) => self.device.defer_behind(unfinished(uses, true), Kind::Waits, Box::new(memory)),
             Release::Owner(kind, owner) => {
                 add_launches(&self.device, *self.launching.get_mut(), uses);
                 self.device.defer_behind(unfinished(uses, true), kind, owner);

@@ -54,6 +54,8 @@ impl PlainMemory {
     pub fn free(&mut self) -> Result<()> {
         Ok(())
     }
+
+    pub fn disown(&mut self) {}
 }
 
 impl Device {

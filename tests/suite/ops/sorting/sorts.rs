@@ -6,7 +6,8 @@ use cuda_safe::{
     Buffer, Matrix, Stream, c64, f16,
     ops::{self, Ascending, Descending, Order},
 };
-use cuda_safe_tests::{Outcome, Random, assert_refused, on_both, on_gpu, stream, streams};
+use cuda_safe_tests::{Outcome, Random, assert_refused, double, on_both, on_gpu, stream, streams};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 on_both!(
     short_and_long_lines_sort_stably,
@@ -15,6 +16,7 @@ on_both!(
     a_closure_gives_the_key,
     a_graph_sorts_anew_at_each_replay,
     bad_arguments_change_nothing,
+    keys_that_a_graph_changes_meanwhile_stay_inside_the_output,
 );
 on_gpu!(every_type_sorts_at_every_length, threads_sort_side_by_side);
 
@@ -133,7 +135,7 @@ fn a_closure_gives_the_key() -> Outcome {
     let stream = stream();
     let z = Buffer::from_slice(&stream, &[c64::new(3.0, 4.0), c64::new(0.0, -1.0), c64::new(-5.0, 0.0)])?;
     let (mut out, mut order) = (Buffer::zeros(&stream, 3)?, Buffer::<u8>::zeros(&stream, 3)?);
-    ops::sort_by(&stream, Descending, 0, &z, (z.as_view().conj(), &mut out), |z| z.norm_sqr())?;
+    ops::sort_by(&stream, Descending, 0, &z, z.as_view().conj(), &mut out, |z| z.norm_sqr())?;
     assert_eq!(out.to_vec(&stream)?, [c64::new(3.0, -4.0), c64::new(-5.0, 0.0), c64::new(0.0, 1.0)]);
     ops::argsort_by(&stream, Ascending, 0, (&z, ops::Index), &mut order, |(z, [at])| z.im().cast::<i64>() - at)?;
     assert_eq!(order.to_vec(&stream)?, [1, 2, 0]);
@@ -172,7 +174,30 @@ fn bad_arguments_change_nothing() -> Outcome {
     assert_refused(ops::sort(&stream, Ascending, 2, &x, &mut out), &["sort", "no axis 2", "2x300"]);
     assert_refused(ops::sort(&stream, Ascending, 1, &x, &mut out), &["sort", "must be 2x300, not 2x299"]);
     assert_refused(ops::argsort_new::<u8, _, 2>(&stream, Ascending, 1, &x), &["argsort_new", "299", "u8"]);
-    assert_refused(ops::sort_by(&stream, Ascending, 1, &x, (&x, &mut out), |x| -x), &["sort_by", "sorted values"]);
+    assert_refused(ops::sort_by(&stream, Ascending, 1, &x, &x, &mut out, |x| -x), &["sort_by", "sorted values"]);
     assert_eq!(out.to_vec(&stream)?, [7.0; 598]);
+    Ok(())
+}
+
+/// A graph borrows nothing, so another thread's replay can come between two kernels of a sort.
+fn keys_that_a_graph_changes_meanwhile_stay_inside_the_output() -> Outcome {
+    const LEN: usize = 20_000;
+    let [ours, theirs] = streams();
+    let (mut keys, mut out) = (Buffer::<u8>::zeros(&ours, LEN)?, Buffer::full(&ours, 2 * LEN, 7u8)?);
+    let (flip, ()) = theirs.capture(|| ops::map_in_place(&theirs, &mut keys, |key| !key))?;
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let flips = scope.spawn(|| {
+            while !is_done.load(Relaxed) {
+                flip.replay(&theirs).and_then(|()| theirs.synchronize())?;
+            }
+            cuda_safe::Result::Ok(())
+        });
+        let rounds = if double::is_loaded() { 20 } else { 2000 };
+        let sorted = (0..rounds).try_for_each(|_| ops::sort(&ours, Ascending, 0, &keys, out.slice_mut(..LEN)?));
+        is_done.store(true, Relaxed);
+        sorted.and(flips.join().expect("no panic"))
+    })?;
+    assert!(out.slice(LEN..)?.to_vec(&ours)? == [7; LEN]);
     Ok(())
 }
