@@ -10,7 +10,6 @@ mod pool;
 mod properties;
 
 pub use memory::MemoryUsage;
-#[cfg(feature = "dlpack")]
 pub(crate) use memory::PlainMemory;
 pub(crate) use per_device::PerDevice;
 

@@ -6,6 +6,12 @@
 use crate::c64;
 use std::ops::Range;
 
+/// The exponent of the greatest element that cuSOLVER gets.
+pub const CEILING: i32 = 20;
+
+/// The same while the matrix is balanced. It leaves the most room for small elements, and some for growth.
+const WORKING: i32 = 900;
+
 pub struct Similarity {
     /// The original index of each row and column.
     order: Vec<usize>,
@@ -13,6 +19,22 @@ pub struct Similarity {
     scales: Vec<f64>,
     /// The reflection's normal in the block, with a squared norm of 2 or 0.
     normal: Vec<f64>,
+    /// The matrix has also been multiplied by 2 to this power.
+    exponent: i32,
+}
+
+/// Two factors whose product is 2 to this power, which may be beyond the range of `f64`.
+fn power_of_two(exponent: i32) -> [f64; 2] {
+    [exponent / 2, exponent - exponent / 2].map(|half| 2f64.powi(half))
+}
+
+/// Gives the greatest element the exponent `wanted`, and returns the exponent of the factor.
+fn rescale(a: &mut [c64], wanted: i32) -> i32 {
+    let greatest = a.iter().map(|x| x.re.abs().max(x.im.abs())).fold(0.0, f64::max);
+    let exponent = if greatest > 0.0 { wanted - greatest.log2().floor() as i32 } else { 0 };
+    let [first, second] = power_of_two(exponent);
+    a.iter_mut().for_each(|x| *x = *x * first * second);
+    exponent
 }
 
 /// An order that makes the matrix upper triangular outside one block on its diagonal, and that block.
@@ -38,7 +60,8 @@ fn isolate(n: usize, a: &[c64]) -> (Vec<usize>, Range<usize>) {
 }
 
 /// Parlett and Reinsch's balancing. The norms include the diagonal, which keeps the vectors of a nearly triangular matrix accurate.
-fn balance(n: usize, a: &mut [c64], block: Range<usize>, limit: f64) -> Vec<f64> {
+fn balance(n: usize, a: &mut [c64], block: Range<usize>) -> Vec<f64> {
+    let limit = 2f64.powi(WORKING + 2 * CEILING);
     let (mut scales, mut has_changed) = (vec![1.0; n], true);
     while std::mem::take(&mut has_changed) {
         for index in block.clone() {
@@ -62,12 +85,16 @@ fn balance(n: usize, a: &mut [c64], block: Range<usize>, limit: f64) -> Vec<f64>
 }
 
 impl Similarity {
-    /// Transforms a finite matrix that is stored by columns. Balancing takes no element beyond `limit`.
-    pub fn apply(n: usize, a: &mut [c64], limit: f64) -> Self {
+    /// Transforms a matrix that is stored by columns, unless it is not finite.
+    pub fn apply(n: usize, a: &mut [c64]) -> Self {
+        if !a.iter().all(|x| x.is_finite()) {
+            return Self::apply(n, &mut vec![c64::ZERO; n * n]);
+        }
+        let exponent = rescale(a, WORKING);
         let (order, block) = isolate(n, a);
         let ordered: Vec<c64> = (0..n * n).map(|at| a[order[at / n] * n + order[at % n]]).collect();
         a.copy_from_slice(&ordered);
-        let mut scales = balance(n, a, block.clone(), limit);
+        let mut scales = balance(n, a, block.clone());
         // Scaling can cost the vectors digits, so it is kept only where it shrinks the block a great deal.
         let places = || block.clone().flat_map(|col| block.clone().map(move |row| col * n + row));
         let greatest = |a: &[c64]| places().map(|at| a[at].l1_norm()).fold(0.0, f64::max);
@@ -80,7 +107,7 @@ impl Similarity {
             block.clone().map(|at| if block.len() > 2 { ((at + 1) as f64).powi(2).sin() } else { 0.0 }).collect();
         let factor = (2.0 / normal.iter().map(|x| x * x).sum::<f64>().max(f64::EPSILON)).sqrt();
         normal.iter_mut().for_each(|x| *x *= factor);
-        let this = Self { order, block, scales, normal };
+        let this = Self { order, block, scales, normal, exponent };
 
         a.chunks_mut(n).for_each(|col| this.reflect(col));
         let (columns, mut image) = (&mut a[this.block.start * n..this.block.end * n], vec![c64::ZERO; n]);
@@ -90,7 +117,7 @@ impl Similarity {
         for (col, weight) in columns.chunks_mut(n).zip(&this.normal) {
             col.iter_mut().zip(&image).for_each(|(x, sum)| *x -= sum * weight);
         }
-        this
+        Self { exponent: exponent + rescale(a, CEILING), ..this }
     }
 
     fn reflect(&self, vector: &mut [c64]) {
@@ -99,8 +126,14 @@ impl Similarity {
         part.iter_mut().zip(&self.normal).for_each(|(x, weight)| *x -= along * weight);
     }
 
+    /// Turns an eigenvalue of the transformed matrix into one of the original.
+    pub fn restore_value(&self, value: &mut c64) {
+        let [first, second] = power_of_two(-self.exponent);
+        *value = *value * first * second;
+    }
+
     /// Turns an eigenvector of the transformed matrix into one of the original, with a norm of 1.
-    pub fn restore(&self, vector: &mut [c64]) {
+    pub fn restore_vector(&self, vector: &mut [c64]) {
         self.reflect(vector);
         let scaled: Vec<c64> = vector.iter().zip(&self.scales).map(|(x, scale)| x * scale).collect();
         let norm = scaled.iter().map(c64::norm_sqr).sum::<f64>().sqrt();

@@ -1,7 +1,7 @@
 //! The eigenproblem of a general matrix.
 
 use super::{
-    balance::Similarity,
+    balance::{CEILING, Similarity},
     errata,
     operand::{MatrixArg, Source, check_square, into_array},
     spectral::Vectors,
@@ -48,9 +48,6 @@ pub struct Eig<T: BlasElement, const N: usize = 2> {
     /// The right eigenvectors, as columns with a norm of 1. Those of a defective matrix are nearly dependent.
     pub vectors: Array<T::Complex, N>,
 }
-
-/// The greatest exponent of a scaled matrix.
-const CEILING: i32 = 20;
 
 /// Overwrites the matrices. The vectors of a real one are packed as in LAPACK.
 fn geev<T: BlasElement>(
@@ -147,12 +144,12 @@ impl<T: BlasElement, const N: usize> Eig<T, N> {
             (columns::uninitialized(call, [count, n, 1])?, columns::uninitialized(call, bases)?);
         let (mut codes, packed) = (steps::clear_status(call, count)?, columns::uninitialized::<T>(call, bases)?);
         if !a.is_empty() {
+            let transforms = on_host::<T, T, _>(call.stream, (None, &mut a), |all| {
+                Vec::from_iter(all.chunks_mut(n * n).map(|a| Similarity::apply(n, a)))
+            })?;
+            // All that is left for it to do is to replace the matrices that are zero or not finite.
             let scaling = Scaling::of(call, a.as_view(), CEILING)?;
             scaling.apply(call, a.as_view_mut())?;
-            let limit = 2f64.powi(2 * CEILING);
-            let transforms = on_host::<T, T, _>(call.stream, (None, &mut a), |all| {
-                Vec::from_iter(all.chunks_mut(n * n).map(|a| Similarity::apply(n, a, limit)))
-            })?;
             let operands = (
                 Columns::new(call, a.as_view())?,
                 Columns::new(call, values.as_view())?,
@@ -162,15 +159,18 @@ impl<T: BlasElement, const N: usize> Eig<T, N> {
             if !packed.is_empty() {
                 let values = ops::map_new(call.stream, values.as_slice(), |x| x.cast::<c64>())?.to_vec(call.stream)?;
                 on_host(call.stream, (Some(&packed), &mut vectors), |all| {
-                    for ((vectors, values), transform) in all.chunks_mut(n * n).zip(values.chunks(n)).zip(transforms) {
+                    for ((vectors, values), transform) in all.chunks_mut(n * n).zip(values.chunks(n)).zip(&transforms) {
                         if !is_complex::<T>() {
                             unpack(values, vectors);
                         }
-                        vectors.chunks_mut(n).for_each(|vector| transform.restore(vector));
+                        vectors.chunks_mut(n).for_each(|vector| transform.restore_vector(vector));
                     }
                 })?;
             }
             scaling.undo(call, values.as_view_mut(), true, &mut codes)?;
+            on_host::<_, T, _>(call.stream, (None, &mut values), |all| {
+                all.iter_mut().enumerate().for_each(|(at, value)| transforms[at / n].restore_value(value));
+            })?;
         }
         let this = Self { values: values.into_buffer(), vectors: into_array::<N, _, N>(vectors) };
         Ok((this, Status::new(call, Failure::NoConvergence, codes)?))

@@ -11,7 +11,7 @@ use crate::{
     view::{Layout, Shape},
 };
 use bytemuck::Pod;
-use std::array;
+use std::{array, sync::Arc};
 
 /// Below this order, a copy is faster than a transposition in place.
 const IN_PLACE_FROM: usize = 32;
@@ -23,7 +23,7 @@ pub(super) const LARGEST_IN_GRAPH: usize = 512 * 512;
 ///
 /// A reference or a view is left as it is, and the call works on a copy. An owned [`Matrix`](crate::Matrix) or [`Batch`]
 /// is consumed, even if the call fails, and the call may then work in its memory. That saves the copy of most
-/// large ones that are column-major or square.
+/// large ones that are column-major or square, unless a graph uses them.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a matrix or a batch of `{T}`",
     note = "pass `&a` or a view to keep it, or `a` to have it consumed"
@@ -88,7 +88,10 @@ impl<T: BlasElement> Source<'_, T> {
         call.check_device(self.view())?;
         call.narrow("the number of elements in a matrix", rows * cols)?;
         let wanted = columns::packed(call, shape)?;
+        // Another thread could replay a graph that has the memory between our checks and cuSOLVER's call.
+        let is_in_graph = Arc::strong_count(self.view().resource) > 1 && !call.stream.is_capturing();
         match self {
+            _ if is_in_graph => columns::copy_of(call, self.view()),
             Self::Owned(batch) if present.steps_like(&wanted) => Ok(batch.with_layout(wanted)),
             Self::Owned(batch) if rows == cols && rows >= IN_PLACE_FROM && present.swap(1, 2).steps_like(&wanted) => {
                 let mut batch = batch.with_layout(wanted);

@@ -59,7 +59,10 @@ fn apply<T: BlasElement>(
         gemm_batched(stream, T::ONE, u.adjoint(), &b, T::ZERO, &mut projected)?;
         gemm_batched(stream, T::ONE, vh.adjoint(), &projected, T::ZERO, &mut x)?;
         ops::map(stream, (InPlace, Broadcast(&of_b), Broadcast(&of_a)), &mut x, |(x, of_b, of_a)| {
-            times(of_b / of_a, x)
+            // If the ratio is out of range, its two factors move `x` the same way.
+            let ratio = of_b / of_a;
+            let is_whole = ratio.is_finite() & ratio.gt(0.0);
+            times(is_whole.select(ratio, of_a.recip()), times(is_whole.select(1.0, of_b), x))
         })?;
     } else if b.is_none() {
         gemm_batched(stream, T::ONE, vh.adjoint(), u.adjoint(), T::ZERO, &mut x)?;

@@ -49,7 +49,7 @@ pub fn solve_in_parts<T: BlasElement>(
     let mut pairs: Vec<(T::Real, Vec<T>)> = Vec::with_capacity(n);
     for rows in divide(&a, n) {
         let len = rows.len();
-        if len == n {
+        if len == 0 || len == n {
             return Ok(None);
         }
         let part: Vec<T> = (0..len * len).map(|place| a[rows[place / len] * n + rows[place % len]]).collect();

@@ -38,7 +38,8 @@ fn divide(top: c64, bottom: c64) -> c64 {
 
 impl Rows {
     /// Factors in place. The error is a row, and its pivot. With `is_hermitian` it reads and writes only the lower triangle.
-    fn factor(&mut self, is_hermitian: bool) -> Result<(), (usize, c64)> {
+    /// No part of a factor may be beyond `greatest`.
+    fn factor(&mut self, is_hermitian: bool, greatest: f64) -> Result<(), (usize, c64)> {
         let Self { offsets, columns, values } = self;
         // The diagonal entry of each finished row, and the latest entry in each column.
         let (mut diagonals, mut latest) = (Vec::new(), vec![usize::MAX; offsets.len() - 1]);
@@ -70,7 +71,7 @@ impl Rows {
             }
             values[diagonal] = if is_hermitian { pivot.re.sqrt().into() } else { pivot };
             let used = entries.start..if is_hermitian { diagonal + 1 } else { entries.end };
-            if !values[used].iter().all(|value| value.is_finite()) {
+            if !values[used].iter().all(|value| value.re.abs() <= greatest && value.im.abs() <= greatest) {
                 return Err((row, f64::NAN.into()));
             }
             diagonals.push(diagonal);
@@ -125,7 +126,8 @@ impl<T: SparseElement, I: SparseIndex> Incomplete<T, I> {
             let (offsets, columns, _) = factors.to_host(stream)?;
             let mut wide = ops::map_new(stream, factors.values(), |value| value.cast::<c64>())?;
             let mut rows = Rows { offsets, columns, values: wide.to_vec(stream)? };
-            rows.factor(is_hermitian).map_err(|fault| bad_pivot(operation, fault))?;
+            let greatest = if size_of::<T::Real>() == 4 { f32::MAX.into() } else { f64::MAX };
+            rows.factor(is_hermitian, greatest).map_err(|fault| bad_pivot(operation, fault))?;
             wide.copy_from_host(stream, &rows.values)?;
             ops::map(stream, &wide, factors.values_mut(), |value| value.cast::<T>())?;
             let lower = Triangular::new(

@@ -1,6 +1,7 @@
 //! Products with a vector, whose small operands lie billions of places apart.
 
 use super::streams;
+use cuda_safe::f16;
 use cuda_safe_tests::{Outcome, on_gpu_alone};
 use cudarc_layer::{
     cublas::{CudaBlas, Gemm, GemmConfig, Gemv, GemvConfig, StridedBatchedConfig, sys::cublasOperation_t as Op},
@@ -11,7 +12,11 @@ use cudarc_layer::{
 };
 use std::sync::Arc;
 
-on_gpu_alone!(a_huge_increment_reaches_every_element, a_huge_leading_dimension_reaches_every_item);
+on_gpu_alone!(
+    a_huge_increment_reaches_every_element,
+    a_huge_leading_dimension_reaches_every_item,
+    a_huge_matrix_of_halves_keeps_its_last_terms
+);
 
 /// These lines, `step` apart, with zeros between them and no room behind the last.
 fn spread(stream: &Arc<CudaStream>, lines: &[Vec<f32>], step: usize) -> Outcome<CudaSlice<f32>> {
@@ -73,5 +78,19 @@ fn a_huge_leading_dimension_reaches_every_item() -> Outcome {
             );
         }
     }
+    Ok(())
+}
+
+/// Once it is packed, this is a product whose tail cuBLAS drops.
+fn a_huge_matrix_of_halves_keeps_its_last_terms() -> Outcome {
+    let ([stream], k, step) = (streams(), 11_528, 186_296);
+    let (blas, mut a) = (CudaBlas::new(stream.clone())?, stream.alloc_zeros(k * step)?);
+    (k - 8..k).try_for_each(|col| stream.memcpy_htod(&[f16::ONE; 8], &mut a.slice_mut(col * step..)))?;
+    let (b, mut c) = (stream.clone_htod(&vec![f16::ONE; k])?, stream.alloc_zeros(8)?);
+    let (plain, [k, lda], [alpha, beta]) = (Op::CUBLAS_OP_N, [k as i32, step as i32], [f16::ONE, f16::ZERO]);
+    let gemm = GemmConfig { transa: plain, transb: plain, m: 8, n: 1, k, alpha, lda, ldb: k, beta, ldc: 8 };
+    // SAFETY: the operands have these sizes.
+    unsafe { blas.gemm(gemm, &a, &b, &mut c) }?;
+    assert_eq!(stream.clone_dtoh(&c)?, [f16::from_f32(8.0); 8]);
     Ok(())
 }

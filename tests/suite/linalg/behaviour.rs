@@ -66,6 +66,12 @@ fn a_matrix_that_is_given_up_is_used_in_place() -> Outcome {
         blas::gemm(s, 1.0, &l, l.t(), 0.0, &mut product)?;
         assert_near(product.to_vec(s)?, &averaging(s, 70)?.to_vec(s)?);
     }
+    // Memory that a graph uses is not the call's alone.
+    let a = averaging(s, 70)?;
+    let (graph, copy) = s.capture(|| a.as_view().to_array(s))?;
+    Cholesky::new(s, a)?;
+    graph.replay(s)?;
+    assert_near(copy.to_vec(s)?, &averaging(s, 70)?.to_vec(s)?);
     Ok(())
 }
 

@@ -84,6 +84,9 @@ fn cutoffs_and_faults_are_heeded() -> Outcome {
     let top = Matrix::full(stream, [2, 2], f32::MAX)?;
     let x = linalg::least_squares_any_rank(stream, &top, top.row(0)?, None)?.x.to_vec(stream)?;
     assert!(x.iter().all(|x| (x - 0.5).abs() < 1e-6), "{x:?}");
+    let (wide, huge) = (Matrix::full(stream, [1, 100], 1e-9f64)?, Buffer::full(stream, 1, 1e300)?);
+    let x = linalg::least_squares_any_rank(stream, &wide, &huge, None)?.x.to_vec(stream)?;
+    assert!(x.iter().all(|x| (x / 1e307 - 1.0).abs() < 1e-12), "{x:?}");
     assert_refused(linalg::pseudo_inverse(stream, &a, Some(f64::NAN)), &["pseudo_inverse: ", "cutoff"]);
     assert_refused(linalg::pseudo_inverse(stream, diagonal([1.0, f32::NAN]), None), &["pseudo_inverse: ", "NaN"]);
     assert_refused(

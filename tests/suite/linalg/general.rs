@@ -11,7 +11,7 @@ use cuda_safe::{
 };
 use cuda_safe_tests::{Outcome, Random, assert_refused, double, on_both, on_gpu, stream};
 
-on_both!(blas: small_matrices_of_every_kind_have_small_residuals, structure_and_scales_do_not_cost_digits, faults_are_reported_for_their_own_matrix);
+on_both!(blas: small_matrices_of_every_kind_have_small_residuals, structure_and_scales_do_not_cost_digits, a_cycle_has_its_roots_at_any_weights, faults_are_reported_for_their_own_matrix);
 on_gpu!(large_and_awkward_matrices_have_small_residuals);
 
 fn check<T: Classic>(stream: &Stream, [n, _]: [usize; 2], all: &[Dense], what: &str) -> Outcome
@@ -90,6 +90,39 @@ fn structure_and_scales_do_not_cost_digits() -> Outcome {
     for (value, k) in uneven.into_iter().zip(1..) {
         let exact = 2.0 * (std::f64::consts::PI * f64::from(k) / 13.0).cos();
         assert!((value - exact).norm() < 1e-6, "{value} is not {exact}");
+    }
+    Ok(())
+}
+
+/// The eigenvalues of a weighted cycle are the roots of the product of its weights. An element on the diagonal follows it.
+fn cycle<T: Classic>(weights: &[f64], last: f64) -> Outcome
+where
+    T::Complex: Classic,
+{
+    let (stream, len) = (&stream(), weights.len());
+    let mut all = vec![0.0; (len + 1) * (len + 1)];
+    (0..len).for_each(|row| all[row * (len + 1) + (row + 1) % len] = weights[row]);
+    all[len * (len + 2)] = last;
+    let a =
+        Matrix::from_row_major(stream, len + 1, len + 1, &Vec::from_iter(all.iter().map(|&x| T::from_c64(x.into()))))?;
+    let values = Eig::new(stream, a, Vectors::Full)?.values.to_vec(stream)?;
+    let radius: f64 = weights.iter().map(|weight| weight.powf(1.0 / len as f64)).product();
+    let roots = (0..len).map(|k| c64::from_polar(radius, std::f64::consts::TAU * k as f64 / len as f64));
+    for root in roots.chain([last.into()]) {
+        let is_near = |value: &T::Complex| (value.to_c64() - root).norm() <= 1e-4 * radius.max(last);
+        assert!(values.iter().any(is_near), "{root} of {weights:?} and {last} in {}", std::any::type_name::<T>());
+    }
+    Ok(())
+}
+
+fn a_cycle_has_its_roots_at_any_weights() -> Outcome {
+    for last in [0.0, 1.0] {
+        for weights in [&[1e30, 1e-30][..], &[1.0, 1e-36, 1e-36], &[1e-12; 4], &[1e-30; 5], &[1e-40; 3], &[3e38; 3]] {
+            cycle::<f32>(weights, last).and(cycle::<c32>(weights, last))?;
+        }
+        for weights in [&[1e200, 1e-200][..], &[1.0, 1e-250, 1e-250], &[1e-160; 4], &[1e-310; 5], &[1e308; 3]] {
+            cycle::<f64>(weights, last).and(cycle::<c64>(weights, last))?;
+        }
     }
     Ok(())
 }

@@ -153,6 +153,8 @@ fn a_bad_pivot_is_named_by_its_row() -> Outcome {
         Incomplete::cholesky(stream, &new([1.0, 2.0, 2.0, 1.0])),
         &["Incomplete::cholesky: ", "row 1 is -3e0"],
     );
+    let steep = Csr::<f32>::from_triplets(stream, [2, 2], &[0, 0, 1, 1], &[0, 1, 0, 1], &[1e-20, 1e10, 1e10, 1.0])?;
+    assert_refused(Incomplete::lu(stream, &steep), &["row 1", "overflow"]);
     let gap = Csr::<f64>::from_triplets(stream, [3, 3], &[0, 1, 2], &[0, 1, 0], &[1.0; 3])?;
     assert_refused(Incomplete::cholesky(stream, &gap), &["row 2", "not stored"]);
     assert_refused(Incomplete::lu(stream, &Csr::<f64>::zeros(stream, [2, 3])?), &["2x3", "square"]);

@@ -4,13 +4,13 @@ pub use crate::error::CublasError;
 
 use super::{handle::Handle, spread::Operand, sys};
 use cuda_safe::{
-    RawGemm,
+    RawGemm, Submission,
     cublas_sys::{cublasGemmAlgo_t as Algorithm, cublasGemmStridedBatchedEx},
 };
 use std::ffi::{c_int, c_longlong, c_void};
 
 /// [`cublasGemmStridedBatchedEx`]. With the handle of a [`CudaBlas`](super::CudaBlas), no other thread's work on that
-/// stream comes between its kernels, a small `f32` matrix times a vector may take a kernel of cuda-safe, and a product
+/// stream comes between the kernels of one product, a small `f32` matrix times a vector may take a kernel of cuda-safe, and a product
 /// that cuBLAS would get wrong takes another way.
 ///
 /// # Safety
@@ -41,15 +41,6 @@ pub unsafe fn gemm_strided_batched_ex(
     compute_type: sys::cublasComputeType_t,
     algo: sys::cublasGemmAlgo_t,
 ) -> Result<(), CublasError> {
-    // SAFETY: the caller's promises are passed on.
-    #[rustfmt::skip]
-    let product = || unsafe {
-        cublasGemmStridedBatchedEx(
-            handle, transa, transb, m, n, k, alpha, a, a_type, lda, stride_a, b, b_type, ldb, stride_b, beta, c, c_type,
-            ldc, stride_c, batch_count, compute_type, algo,
-        )
-    };
-    let Some(ours) = Handle::find(handle) else { return product().map_err(CublasError::of) };
     let gemm = RawGemm {
         ops: [transa, transb],
         sizes: [m, n, k].map(i64::from),
@@ -61,16 +52,28 @@ pub unsafe fn gemm_strided_batched_ex(
         compute: compute_type,
         scalars: [alpha.cast(), beta.cast()],
     };
+    // SAFETY: it gets the caller's products, whose operands may have been packed.
+    #[rustfmt::skip]
+    let product = |&RawGemm { addresses: [a, b, c], lds: [lda, ldb, ldc], count, .. }: &RawGemm| unsafe {
+        cublasGemmStridedBatchedEx(
+            handle, transa, transb, m, n, k, alpha, a as _, a_type, lda as _, stride_a, b as _, b_type, ldb as _, stride_b,
+            beta, c as _, c_type, ldc as _, stride_c, count as _, compute_type, algo,
+        )
+    };
+    let Some(ours) = Handle::find(handle) else { return product(&gemm).map_err(CublasError::of) };
+    let guarded = |submission: &mut Submission<'_>, gemm: &RawGemm| {
+        // SAFETY: as above, and the handle is on the submission's stream.
+        let is_queued = unsafe { gemm.queue_if_affected(submission, handle) }?;
+        if is_queued { Ok(()) } else { Ok(product(gemm)?) }
+    };
     if Operand::of_gemv(&gemm, 0).is_some_and(|operands| operands.iter().any(Operand::is_spread)) {
-        // SAFETY: these are the caller's products, one at a time.
-        #[rustfmt::skip]
-        let one = |operands| unsafe {
-            ours.call_packed(operands, |_, [a, b, c]| cublasGemmStridedBatchedEx(
-                handle, transa, transb, m, n, k, alpha, a.address as _, a_type, a.ld as _, 0, b.address as _, b_type,
-                b.ld as _, 0, beta, c.address as _, c_type, c.ld as _, 0, 1, compute_type, algo,
-            ))
+        let one = |submission: &mut Submission<'_>, packed: [Operand; 3]| {
+            let (addresses, lds) = (packed.map(|operand| operand.address), packed.map(|operand| operand.ld));
+            guarded(submission, &RawGemm { addresses, lds, count: 1, ..gemm })
         };
-        return (0..gemm.count).filter_map(|item| Operand::of_gemv(&gemm, item)).try_for_each(one);
+        let mut items = (0..).map_while(|item| Operand::of_gemv(&gemm, item));
+        // SAFETY: these are the caller's products, one at a time.
+        return items.try_for_each(|item| unsafe { ours.call_packed(item, one) });
     }
     let is_default = [Algorithm::CUBLAS_GEMM_DEFAULT, Algorithm::CUBLAS_GEMM_DEFAULT_TENSOR_OP].contains(&algo);
     let small = if is_default { ours.small_gemv(&gemm).map_err(CublasError::of)? } else { None };
@@ -78,8 +81,7 @@ pub unsafe fn gemm_strided_batched_ex(
     let queued = unsafe {
         ours.call(|submission| match small {
             Some(small) if small.try_queue(handle)? => Ok(()),
-            _ if gemm.queue_if_affected(submission, handle)? => Ok(()),
-            _ => Ok(product()?),
+            _ => guarded(submission, &gemm),
         })
     };
     queued.map_err(CublasError::of)

@@ -3,9 +3,9 @@
 use super::handle::Handle;
 use crate::{driver::DevicePtr, error::CublasError};
 use cuda_safe::{
-    RawGemm,
-    cublas_sys::{cublasHandle_t, cublasOperation_t, cublasStatus_t, cudaDataType as Data},
-    sys::{Error, driver::*},
+    Error, RawGemm, Submission,
+    cublas_sys::{cublasOperation_t, cublasStatus_t, cudaDataType as Data},
+    sys::driver::*,
 };
 use std::{array, sync::Arc};
 
@@ -23,7 +23,7 @@ impl Operand {
     #[inline]
     pub fn of_gemv(gemm: &RawGemm, item: i64) -> Option<[Self; 3]> {
         let [m, n, k] = gemm.sizes;
-        if m.min(n) != 1 {
+        if m.min(n) != 1 || k < 1 || item >= gemm.count {
             return None;
         }
         let bytes = gemm.types.map(|data| match data {
@@ -55,7 +55,7 @@ impl Operand {
 
     /// # Safety
     /// Both have one shape and element, and are lent to the stream.
-    unsafe fn copy_to(self, to: Self, stream: CUstream) -> Result<(), Error> {
+    unsafe fn copy_to(self, to: Self, stream: CUstream) -> Result<(), cuda_safe::sys::Error> {
         let [bytes, from_pitch, to_pitch] =
             [self.shape[0], self.ld, to.ld].map(|len| (len * self.element_bytes) as usize);
         let cols = self.shape[1] as usize;
@@ -95,7 +95,7 @@ impl Handle {
     pub(super) unsafe fn call_packed(
         self: &Arc<Self>,
         operands: [Operand; 3],
-        product: impl FnOnce(cublasHandle_t, [Operand; 3]) -> Result<(), Error>,
+        product: impl FnOnce(&mut Submission<'_>, [Operand; 3]) -> Result<(), Error>,
     ) -> Result<(), CublasError> {
         let (mut packed, mut temporaries) = (operands, Vec::new());
         for operand in packed.iter_mut().filter(|operand| operand.is_spread()) {
@@ -112,7 +112,7 @@ impl Handle {
                 let stream = submission.raw_stream();
                 let mut spread = (0..3).filter(|&index| operands[index].is_spread());
                 spread.try_for_each(|index| operands[index].copy_to(packed[index], stream))?;
-                product(self.raw, packed)?;
+                product(submission, packed)?;
                 if operands[2].is_spread() {
                     packed[2].copy_to(operands[2], stream)?;
                 }

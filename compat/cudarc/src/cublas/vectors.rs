@@ -21,9 +21,10 @@ pub struct GemvConfig<T> {
 
 impl<T> GemvConfig<T> {
     fn operands(&self, addresses: [CUdeviceptr; 3]) -> [Operand; 3] {
-        let (m, n) = (self.m.into(), self.n.into());
+        let [m, n] = [self.m, self.n].map(i64::from);
         let [x_len, y_len] = if self.trans == cublasOperation_t::CUBLAS_OP_N { [n, m] } else { [m, n] };
-        let shapes = [[m, n], [1, x_len], [1, y_len]];
+        // cuBLAS touches no operand of an empty product.
+        let shapes = if m.min(n) > 0 { [[m, n], [1, x_len], [1, y_len]] } else { [[0; 2]; 3] };
         let lds = [self.lda.into(), i64::from(self.incx).abs(), i64::from(self.incy).abs()];
         let element_bytes = size_of::<T>() as i64;
         array::from_fn(|index| Operand {
@@ -77,9 +78,10 @@ macro_rules! reals {
                 let ((a, _a), (x, _x), (y, _y)) = (a.device_ptr(stream), x.device_ptr(stream), y.device_ptr_mut(stream));
                 // SAFETY: the operands are lent to the stream, and the caller vouches for the sizes.
                 unsafe {
-                    self.0.call_packed(cfg.operands([a, x, y]), |raw, [a, x, y]| {
+                    self.0.call_packed(cfg.operands([a, x, y]), |_, [a, x, y]| {
                         let [incx, incy] = [(x, incx), (y, incy)].map(|(vector, inc)| (vector.ld * i64::from(inc.signum())) as c_int);
-                        $gemv(raw, trans, m, n, &alpha, a.address as _, a.ld as _, x.address as _, incx, &beta, y.address as _, incy)
+                        let (raw, lda) = (self.0.raw, a.ld as c_int);
+                        Ok($gemv(raw, trans, m, n, &alpha, a.address as _, lda, x.address as _, incx, &beta, y.address as _, incy)?)
                     })
                 }
             }

@@ -63,6 +63,7 @@ impl Sorter<'_> {
         // With this length, there are about as many groups as candidates.
         let balanced = (len / kept).isqrt().next_power_of_two().clamp(LEAST_GROUP, LONGEST_GROUP);
         let group_len = if held < LEAST_GROUP { balanced } else { balanced.min(1 << held.ilog2()) };
+        // The kernels trust these numbers, so they come from a temporary, which no graph can change meanwhile.
         let mut groups = self.matrix::<u64>([lines, kept])?;
         self.top(self.first_of_groups(keys, group_len)?.as_view(), None, Some(groups.as_view_mut()))?;
         if held >= LEAST_GROUP {
