@@ -9,7 +9,12 @@ use crate::{
     error::CudnnError,
     spare::Spare,
 };
-use cuda_safe::{Error, Submission, cublas_sys, cudnn_sys::*, sys};
+use cuda_safe::{
+    Error, RawGemm, Submission,
+    cublas_sys::{self, cublasComputeType_t, cublasOperation_t, cudaDataType},
+    cudnn_sys::*,
+    sys,
+};
 use std::{ptr, sync::Arc};
 
 static SPARE: Spare = Spare::new();
@@ -102,7 +107,35 @@ impl<X: CudnnDataType, C: CudnnDataType, Y: CudnnDataType> ConvForward<'_, X, C,
         Ok(bytes)
     }
 
-    /// Queues it.
+    /// Whether cuDNN may pass it to cuBLASLt as a GEMM that would lose terms. It does so for filters of one pixel.
+    fn is_at_risk(&self, algo: cudnnConvolutionFwdAlgo_t) -> Result<bool, CudnnError> {
+        let data = match X::DATA_TYPE {
+            cudnnDataType_t::CUDNN_DATA_FLOAT => cudaDataType::CUDA_R_32F,
+            cudnnDataType_t::CUDNN_DATA_HALF => cudaDataType::CUDA_R_16F,
+            cudnnDataType_t::CUDNN_DATA_BFLOAT16 => cudaDataType::CUDA_R_16BF,
+            _ => return Ok(false),
+        };
+        let (mut element, mut format, mut axes, mut shape) = (X::DATA_TYPE, cudnnTensorFormat_t(0), 0, [1; 8]);
+        // SAFETY: the descriptor is alive, the outputs are valid for writes, and there is room for that many sizes.
+        unsafe { cudnnGetFilterNdDescriptor(self.w.raw, 8, &mut element, &mut format, &mut axes, shape.as_mut_ptr()) }
+            .map_err(CudnnError::of)?;
+        let terms: i64 = shape.iter().take(axes as usize).skip(1).map(|&size| i64::from(size)).product();
+        let gemm = RawGemm {
+            ops: [cublasOperation_t::CUBLAS_OP_T, cublasOperation_t::CUBLAS_OP_N],
+            sizes: [shape[0].into(), 1, terms],
+            addresses: [0; 3],
+            types: [data; 3],
+            lds: [terms, terms, shape[0].into()],
+            strides: [0; 3],
+            count: 1,
+            compute: cublasComputeType_t::CUBLAS_COMPUTE_32F_FAST_TF32,
+            scalars: [ptr::null(); 2],
+        };
+        let is_gemm = terms == shape[1].into() || algo == cudnnConvolutionFwdAlgo_t::CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
+        Ok(is_gemm && gemm.is_at_risk(self.conv.cudnn.stream.inner.device()))
+    }
+
+    /// Queues it. Where `algo` might meet a bug of cuBLAS, it takes the implicit GEMM, which is slower and needs no workspace.
     ///
     /// # Safety
     /// Each operand holds the tensor that its descriptor describes.
@@ -116,6 +149,10 @@ impl<X: CudnnDataType, C: CudnnDataType, Y: CudnnDataType> ConvForward<'_, X, C,
         dst: &mut Dst,
     ) -> Result<(), CudnnError> {
         let (Self { conv, x, w, y }, stream) = (self, &self.conv.cudnn.stream);
+        let algo = match self.is_at_risk(algo)? {
+            true => cudnnConvolutionFwdAlgo_t::CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM,
+            false => algo,
+        };
         let bytes = workspace.as_ref().map_or(0, |workspace| workspace.len());
         let (workspace, _workspace) = workspace.map(|workspace| workspace.device_ptr_mut(stream)).unzip();
         let ((src, _src), (filter, _filter), (dst, _dst)) =

@@ -1,4 +1,4 @@
-//! The forward convolution of cuDNN's older API, called as cudarc calls it.
+//! The forward convolution of cuDNN's older API.
 
 mod convolution;
 mod descriptors;

@@ -65,12 +65,17 @@ impl RawGemm {
         unsafe {
             match self.is_valid() {
                 true if self.overreads(device) => self.queue_one_by_one(handle).map(|()| true),
-                true if self.may_lose_terms(device) || self.avoids_first_choice(device) => {
-                    self.queue_through_lt(submission, handle)
-                }
+                true if self.is_at_risk(device) => self.queue_through_lt(submission, handle),
                 _ => Ok(false),
             }
         }
+    }
+
+    /// Whether cuBLASLt's own choice of an algorithm might be wrong or fault. It is for code that leaves the product to a
+    /// library such as cuDNN, and so can only take another way. The addresses and the scalars do not count.
+    #[inline]
+    pub fn is_at_risk(&self, device: &Device) -> bool {
+        self.may_lose_terms(device) || self.avoids_first_choice(device)
     }
 
     fn is_valid(&self) -> bool {
