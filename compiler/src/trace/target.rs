@@ -66,8 +66,8 @@ atomic_numbers!(i32, u32, i64, u64, isize, usize, f32, f64);
 /// One element of a [`Target`].
 ///
 /// Each operation is atomic, as with Rust's `Ordering::Relaxed`: those on one element happen in some order, which may
-/// differ from run to run, and they order nothing else. An NVRTC before 12.3 has no access of 16 bytes, and moves
-/// a `c64` as a vector of two parts.
+/// differ from run to run, and they order nothing else. With an NVRTC before 12.3, CUDA does not promise that
+/// the two parts of a `c64` are loaded or stored together.
 #[derive(Clone, Copy, Debug)]
 pub struct Place<'e, T>(Value<'e, bool>, PhantomData<T>);
 

@@ -147,7 +147,7 @@ impl<T: BlasElement, const N: usize> Eig<T, N> {
             let transforms = on_host::<T, T, _>(call.stream, (None, &mut a), |all| {
                 Vec::from_iter(all.chunks_mut(n * n).map(|a| Similarity::apply(n, a)))
             })?;
-            // All that is left for it to do is to replace the matrices that are zero or not finite.
+            // The matrices are in range by now, so this only replaces those that are zero or not finite.
             let scaling = Scaling::of(call, a.as_view(), CEILING)?;
             scaling.apply(call, a.as_view_mut())?;
             let operands = (

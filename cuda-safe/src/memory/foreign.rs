@@ -89,7 +89,7 @@ impl<T: Pod> Buffer<T> {
     ///
     /// Once the buffer and every graph that uses it are dropped, and their work is done, foreign code may call
     /// `cuMemFreeAsync` on memory that this crate allocated. After `cuMemFree`, the driver would go on counting it as used.
-    /// On a device without pools, the call is `cuMemFree`, and the memory stops counting as used now.
+    /// On a device without pools, foreign code calls `cuMemFree` instead, and the memory stops counting as used at once.
     pub fn disown(&mut self) {
         self.region.resource.disown();
     }

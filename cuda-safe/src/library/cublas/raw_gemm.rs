@@ -71,8 +71,8 @@ impl RawGemm {
         }
     }
 
-    /// Whether cuBLASLt's own choice of an algorithm might be wrong or fault. It is for code that leaves the product to a
-    /// library such as cuDNN, and so can only take another way. The addresses and the scalars do not count.
+    /// Whether cuBLASLt's own choice of an algorithm might be wrong or fault. Use it where a library such as cuDNN would
+    /// call cuBLASLt for you, to choose another of that library's algorithms. It ignores the addresses and the scalars.
     #[inline]
     pub fn is_at_risk(&self, device: &Device) -> bool {
         self.may_lose_terms(device) || self.avoids_first_choice(device)

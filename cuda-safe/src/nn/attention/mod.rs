@@ -81,7 +81,7 @@ pub fn attention<T: AttentionElement>(
 /// ```
 ///
 /// # Errors
-/// Those of `attention`, and for any other kind of input.
+/// Those of `attention`, and if an input is neither a `Table` nor a device scalar.
 #[doc(alias = "flex_attention", alias = "alibi", alias = "score_mod")]
 pub fn attention_with<T: AttentionElement, A: Values, Form>(
     stream: &Stream,
